@@ -1,0 +1,1 @@
+//! Benchmarks, the corpus builder and comparisons with LLVM.

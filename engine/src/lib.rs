@@ -1,0 +1,1 @@
+//! Machine IR tables, targets, debug metadata and MIR text for mirecs.
