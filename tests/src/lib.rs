@@ -1,1 +1,9 @@
-//! End-to-end and differential tests.
+//! Helpers shared by the end-to-end tests, the differential tests and the comparisons with LLVM.
+
+pub mod dwarf;
+pub mod llvm;
+pub mod paths;
+pub mod tool;
+
+pub use llvm::Flavour;
+pub use tool::run;

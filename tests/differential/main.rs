@@ -1,0 +1,3 @@
+//! Tests against LLVM 22, gdb and qemu. Each topic is a module. A missing tool fails its tests.
+
+mod sample;

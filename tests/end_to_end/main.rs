@@ -1,0 +1,1 @@
+//! End-to-end tests that need only Rust. Each topic is a module.
