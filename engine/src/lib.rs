@@ -1,1 +1,3 @@
 //! Machine IR tables, targets, debug metadata and MIR text for mirecs.
+
+pub mod target;

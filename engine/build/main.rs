@@ -1,0 +1,36 @@
+//! Lays out each target's `description.txt` as static tables.
+//!
+//! Large tables become binary files that the engine includes and casts at compile time, which
+//! costs rustc far less than array literals would.
+
+mod description;
+mod output;
+mod roots;
+mod tables;
+
+#[allow(dead_code, reason = "the engine uses the rest")]
+#[path = "../src/target/ids.rs"]
+mod ids;
+#[allow(dead_code, reason = "the engine uses the rest")]
+#[path = "../src/target/names.rs"]
+mod names;
+#[path = "../src/target/rows.rs"]
+mod rows;
+
+use description::Description;
+use output::Output;
+
+fn main() {
+    build("x86", "X86_64", &roots::X86);
+    build("aarch64", "AArch64", &roots::AARCH64);
+}
+
+fn build(folder: &str, arch: &str, roots: &roots::Choice) {
+    let path = format!("src/target/{folder}/description.txt");
+    println!("cargo::rerun-if-changed={path}");
+    let text = std::fs::read_to_string(&path).expect("the description is committed");
+    let description = Description::parse(&text);
+    let output = Output::new(folder);
+    let fields = tables::fields(&description, &output) + &roots.fields(&description, &output);
+    output.write("target.rs", format!("Target {{\narch: Arch::{arch},\n{fields}}}").as_bytes());
+}

@@ -1,0 +1,3 @@
+//! What is particular to AArch64.
+
+crate::registers!(AARCH64: pub X19, FP, LR, SP, WSP, XZR, WZR, NZCV);
