@@ -1,3 +1,6 @@
 //! Machine IR tables, targets, debug metadata and MIR text for mirecs.
 
+pub mod debug;
+pub mod ir;
+pub mod table;
 pub mod target;

@@ -1,1 +1,9 @@
 //! The passes and analyses of mirecs.
+//!
+//! Each is a library call on one function, whose receiver holds scratch memory to reuse,
+//! and a bevy system that makes that call for every function entity without a [`Failure`].
+
+pub mod cfg;
+mod failure;
+
+pub use failure::{Diagnostic, Failure};

@@ -1,0 +1,90 @@
+//! The stack frame and its objects.
+
+use std::ops::Index;
+
+use super::{Block, Str};
+use crate::debug::{DebugLoc, Expression, Node};
+use crate::ids;
+use crate::table::Id;
+use crate::target::PhysReg;
+
+ids! {
+    /// A row of [`Frame::objects`], fixed or not.
+    pub struct FrameIndex;
+}
+
+/// What a stack object is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ObjectKind {
+    /// A local or an argument, which the program may point to.
+    #[default]
+    Default,
+    /// Room for a register, which no pointer reaches.
+    SpillSlot,
+    /// A dynamic allocation.
+    VariableSized,
+}
+
+/// An entry of `stack:` or `fixedStack:`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FrameObject {
+    /// Its number in MIR text. Fixed objects are numbered apart from the others.
+    pub id: u32,
+    /// The name of its alloca.
+    pub name: Str,
+    /// The calling convention fixes its place.
+    pub is_fixed: bool,
+    /// What it is for.
+    pub kind: ObjectKind,
+    /// Once the frame is laid out, its distance from the CFA, leaving out any realignment.
+    pub offset: i64,
+    /// Its size in bytes.
+    pub size: u64,
+    /// Its alignment in bytes, or 0 if none is stated.
+    pub alignment: u32,
+    /// Its `stack-id`, such as `scalable-vector`; empty for the ordinary stack.
+    pub stack: Str,
+    /// The function never writes it.
+    pub is_immutable: bool,
+    /// The program may point to it, although it is fixed.
+    pub is_aliased: bool,
+    /// The callee-saved register that it holds.
+    pub saves: Option<PhysReg>,
+}
+
+/// A variable whose home is a stack object: its `debug-info-variable`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrameVariable {
+    /// The object.
+    pub object: FrameIndex,
+    /// The variable.
+    pub variable: Node,
+    /// What turns the object's address into the variable's.
+    pub expression: Expression,
+    /// Gives the variable's inlined-at chain.
+    pub location: DebugLoc,
+}
+
+/// A function's stack frame.
+#[derive(Clone, Debug, Default)]
+pub struct Frame {
+    /// Its objects.
+    pub objects: Vec<FrameObject>,
+    /// The variables that live in them. Several may share an object.
+    pub variables: Vec<FrameVariable>,
+    /// How far the prologue lowers the stack pointer, leaving out any realignment.
+    pub stack_size: u64,
+    /// The blocks that hold the prologue, if it is not in the entry.
+    pub save_points: Vec<Block>,
+    /// The blocks that hold the epilogue, if it is not at the returns.
+    pub restore_points: Vec<Block>,
+}
+
+impl Index<FrameIndex> for Frame {
+    type Output = FrameObject;
+
+    #[inline]
+    fn index(&self, index: FrameIndex) -> &FrameObject {
+        &self.objects[index.index()]
+    }
+}

@@ -1,0 +1,395 @@
+//! Instructions: dense columns for common facts, and sparse ones for the rest.
+
+use bitflags::bitflags;
+use slotmap::new_key_type;
+use soa_derive::StructOfArray;
+
+use super::{Annotations, Function, MemoryAccess, MemoryList, Operand, OperandId, RegOperand};
+use crate::debug::{DebugLoc, InstNumber};
+use crate::ids;
+use crate::table::{Id, ids_in};
+use crate::target::Opcode;
+
+ids! {
+    /// An instruction's row, in layout order. Valid until the next [`Function::apply`].
+    pub struct Inst;
+}
+
+new_key_type! {
+    /// Names an instruction across edits. See [`Function::handle`].
+    pub struct InstHandle;
+}
+
+/// The instruction that a handle named has been deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the instruction has been deleted")]
+pub struct StaleHandle;
+
+bitflags! {
+    /// LLVM's instruction flags.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct InstFlags: u32 {
+        /// Part of the prologue.
+        const FRAME_SETUP = 1;
+        /// Part of an epilogue.
+        const FRAME_DESTROY = 1 << 1;
+        /// In one bundle with the previous instruction.
+        const BUNDLED_WITH_PREVIOUS = 1 << 2;
+        /// In one bundle with the next instruction.
+        const BUNDLED_WITH_NEXT = 1 << 3;
+        /// No NaN is expected.
+        const NNAN = 1 << 4;
+        /// No infinity is expected.
+        const NINF = 1 << 5;
+        /// The sign of a zero does not matter.
+        const NSZ = 1 << 6;
+        /// A division may use the reciprocal.
+        const ARCP = 1 << 7;
+        /// It may be fused with another operation.
+        const CONTRACT = 1 << 8;
+        /// An approximation will do.
+        const AFN = 1 << 9;
+        /// It may be reassociated.
+        const REASSOC = 1 << 10;
+        /// No unsigned wrap.
+        const NUW = 1 << 11;
+        /// No signed wrap.
+        const NSW = 1 << 12;
+        /// The division or shift loses no bit.
+        const EXACT = 1 << 13;
+        /// It raises no floating-point exception.
+        const NOFPEXCEPT = 1 << 14;
+        /// It may not be merged with an equal one.
+        const NOMERGE = 1 << 15;
+        /// The branch is hard to predict.
+        const UNPREDICTABLE = 1 << 16;
+        /// It is not convergent.
+        const NOCONVERGENT = 1 << 17;
+        /// The operand is not negative.
+        const NNEG = 1 << 18;
+        /// The operands share no set bit.
+        const DISJOINT = 1 << 19;
+        /// No wrap when adding a signed offset to an address.
+        const NUSW = 1 << 20;
+        /// The operands have the same sign.
+        const SAMESIGN = 1 << 21;
+        /// The address stays within its object.
+        const INBOUNDS = 1 << 22;
+    }
+}
+
+pub(super) use rows::{Extra, ExtraVec, Row, RowVec};
+
+// A module of their own keeps the types that `StructOfArray` generates out of the public API.
+mod rows {
+    use super::*;
+
+    #[derive(Clone, Copy, Debug, StructOfArray)]
+    #[soa_derive(Clone, Debug)]
+    pub struct Row {
+        pub opcode: Opcode,
+        pub operand_count: u16,
+        pub first_operand: OperandId,
+        pub flags: InstFlags,
+        pub location: DebugLoc,
+        pub source_line: u32,
+        /// One more than the row in the table of extras, or 0.
+        pub extra: u32,
+    }
+
+    /// What only some instructions have.
+    #[derive(Default, StructOfArray)]
+    #[soa_derive(Clone, Debug)]
+    pub struct Extra {
+        pub number: InstNumber,
+        pub memory: MemoryList,
+        /// One more than the row in the table of annotations, or 0.
+        pub annotations: u32,
+    }
+}
+
+/// An instruction that is not in the layout: a new one, or one on its way to a new place.
+///
+/// It belongs to the function that made it. A row with a number or annotations is placed at most once;
+/// any other may be placed many times, and the copies share their operands.
+#[derive(Clone, Copy, Debug)]
+pub struct InstRow(pub(super) Row);
+
+impl InstRow {
+    /// The row with another opcode.
+    #[inline]
+    pub fn with_opcode(self, opcode: Opcode) -> Self {
+        Self(Row { opcode, ..self.0 })
+    }
+
+    /// The row with other flags.
+    #[inline]
+    pub fn with_flags(self, flags: InstFlags) -> Self {
+        Self(Row { flags, ..self.0 })
+    }
+
+    /// The row with another source location.
+    #[inline]
+    pub fn with_location(self, location: DebugLoc) -> Self {
+        Self(Row { location, ..self.0 })
+    }
+
+    /// The row with the line of the MIR file that diagnostics should name.
+    #[inline]
+    pub fn with_source_line(self, source_line: u32) -> Self {
+        Self(Row { source_line, ..self.0 })
+    }
+}
+
+/// Reading instructions.
+impl Function {
+    /// How many instructions there are, debug ones included.
+    #[inline]
+    pub fn inst_count(&self) -> usize {
+        self.insts.opcode.len()
+    }
+
+    /// Every instruction, in layout order.
+    #[inline]
+    pub fn all_insts(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = Inst> + ExactSizeIterator + Clone + use<> {
+        ids_in(0..self.inst_count())
+    }
+
+    /// The opcode column.
+    #[inline]
+    pub fn opcodes(&self) -> &[Opcode] {
+        &self.insts.opcode
+    }
+
+    /// An instruction's opcode.
+    #[inline]
+    pub fn opcode(&self, inst: Inst) -> Opcode {
+        self.insts.opcode[inst.index()]
+    }
+
+    /// An instruction's flags.
+    #[inline]
+    pub fn flags(&self, inst: Inst) -> InstFlags {
+        self.insts.flags[inst.index()]
+    }
+
+    /// An instruction's place in the source program.
+    #[inline]
+    pub fn debug_loc(&self, inst: Inst) -> DebugLoc {
+        self.insts.location[inst.index()]
+    }
+
+    /// The line of the MIR file that an instruction came from, or 0.
+    #[inline]
+    pub fn source_line(&self, inst: Inst) -> u32 {
+        self.insts.source_line[inst.index()]
+    }
+
+    /// How many operands an instruction has, implicit ones included.
+    #[inline]
+    pub fn operand_count(&self, inst: Inst) -> usize {
+        self.insts.operand_count[inst.index()].into()
+    }
+
+    #[inline]
+    fn operand_rows(&self, inst: Inst) -> std::ops::Range<usize> {
+        let first = self.insts.first_operand[inst.index()].index();
+        first..first + self.operand_count(inst)
+    }
+
+    /// Operand `index` of an instruction, if it has that many.
+    #[inline(always)]
+    pub fn operand(&self, inst: Inst, index: usize) -> Option<Operand> {
+        let rows = self.operand_rows(inst);
+        if index < rows.len() { Some(self.operands.get(rows.start + index)) } else { None }
+    }
+
+    /// An instruction's operands, in LLVM's order: explicit definitions come first.
+    #[inline]
+    pub fn operands(
+        &self,
+        inst: Inst,
+    ) -> impl DoubleEndedIterator<Item = Operand> + ExactSizeIterator + Clone + '_ {
+        self.operand_rows(inst).map(
+            #[inline(always)]
+            |row| self.operands.get(row),
+        )
+    }
+
+    /// The registers that an instruction defines. Faster than filtering [`Self::operands`].
+    #[inline]
+    pub fn defs(&self, inst: Inst) -> impl Iterator<Item = RegOperand> + '_ {
+        self.operands
+            .defs(self.operand_rows(inst))
+            .filter_map(|row| self.operands.get(row).as_reg())
+    }
+
+    #[inline]
+    fn extra(&self, inst: Inst) -> Option<usize> {
+        (self.insts.extra[inst.index()] as usize).checked_sub(1)
+    }
+
+    /// An instruction's `debug-instr-number`.
+    #[inline]
+    pub fn number(&self, inst: Inst) -> Option<InstNumber> {
+        self.extra(inst).map(|extra| self.extras.number[extra]).filter(|number| number.0 != 0)
+    }
+
+    /// The id of an instruction's memory operands.
+    #[inline]
+    pub fn memory_list(&self, inst: Inst) -> MemoryList {
+        self.extra(inst).map_or(MemoryList::default(), |extra| self.extras.memory[extra])
+    }
+
+    /// An instruction's memory operands. Having none does not mean that it touches no memory.
+    #[inline]
+    pub fn memory(&self, inst: Inst) -> &[MemoryAccess] {
+        &self.memory_lists[self.memory_list(inst)]
+    }
+
+    /// An instruction's rare attachments.
+    #[inline]
+    pub fn annotations(&self, inst: Inst) -> Option<&Annotations> {
+        let row = self.extras.annotations[self.extra(inst)?].checked_sub(1)?;
+        Some(&self.annotations[row as usize])
+    }
+}
+
+/// Making and changing instructions.
+impl Function {
+    /// The most operands that one instruction can have.
+    pub const MAX_OPERANDS: usize = u16::MAX as usize;
+
+    /// Makes an instruction, to be placed with [`Self::push`] or [`super::Rewrite::place`].
+    ///
+    /// # Panics
+    /// If there are more than [`Self::MAX_OPERANDS`] operands.
+    #[inline]
+    pub fn new_row(&mut self, opcode: Opcode, operands: &[Operand]) -> InstRow {
+        let first_operand = OperandId::new(self.operands.len());
+        let operand_count = operands.len().try_into().expect("too many operands");
+        for &operand in operands {
+            if let Operand::ValueRef(value) = operand {
+                self.reserve_number(value.number);
+            }
+            self.operands.push(operand);
+        }
+        if let (Opcode::DBG_PHI, Some(&Operand::Imm(number))) = (opcode, operands.get(1)) {
+            self.reserve_number(InstNumber(number as u32));
+        }
+        let (flags, location) = Default::default();
+        InstRow(Row {
+            opcode,
+            operand_count,
+            first_operand,
+            flags,
+            location,
+            source_line: 0,
+            extra: 0,
+        })
+    }
+
+    /// An instruction's row, with its number, annotations and handle, for placing elsewhere.
+    #[inline]
+    pub fn row(&self, inst: Inst) -> InstRow {
+        let (insts, row) = (&self.insts, inst.index());
+        InstRow(Row {
+            opcode: insts.opcode[row],
+            operand_count: insts.operand_count[row],
+            first_operand: insts.first_operand[row],
+            flags: insts.flags[row],
+            location: insts.location[row],
+            source_line: insts.source_line[row],
+            extra: insts.extra[row],
+        })
+    }
+
+    /// Replaces an instruction where it stands. Handles follow at the next [`Self::apply`].
+    pub fn set_row(&mut self, inst: Inst, row: InstRow) {
+        self.insts.replace(inst.index(), row.0);
+    }
+
+    /// `row` with other operands, and all else kept.
+    pub fn with_operands(&mut self, row: InstRow, operands: &[Operand]) -> InstRow {
+        let Row { operand_count, first_operand, .. } = self.new_row(row.0.opcode, operands).0;
+        InstRow(Row { operand_count, first_operand, ..row.0 })
+    }
+
+    /// Passes each operand of an instruction, with its index, through `change`.
+    pub fn map_operands(&mut self, inst: Inst, mut change: impl FnMut(usize, Operand) -> Operand) {
+        // Other instructions may share the old rows.
+        let first = OperandId::new(self.operands.len());
+        for (index, row) in self.operand_rows(inst).enumerate() {
+            let operand = change(index, self.operands.get(row));
+            if let Operand::ValueRef(value) = operand {
+                self.reserve_number(value.number);
+            }
+            self.operands.push(operand);
+        }
+        self.insts.first_operand[inst.index()] = first;
+    }
+
+    #[inline]
+    fn extra_of(&mut self, row: &mut InstRow) -> usize {
+        if row.0.extra == 0 {
+            self.extras.push(Extra::default());
+            row.0.extra = self.extras.number.len() as u32;
+        }
+        row.0.extra as usize - 1
+    }
+
+    /// Gives `row` memory operands from [`Self::memory_lists`].
+    #[inline]
+    pub fn set_memory(&mut self, row: &mut InstRow, memory: MemoryList) {
+        if row.0.extra != 0 || memory != MemoryList::default() {
+            let extra = self.extra_of(row);
+            self.extras.memory[extra] = memory;
+        }
+    }
+
+    /// Gives `row` a number that was chosen elsewhere, as in a MIR file.
+    pub fn set_number(&mut self, row: &mut InstRow, number: InstNumber) {
+        self.reserve_number(number);
+        let extra = self.extra_of(row);
+        self.extras.number[extra] = number;
+    }
+
+    /// The number of `row`, if it has one.
+    pub fn row_number(&self, row: InstRow) -> Option<InstNumber> {
+        let extra = (row.0.extra as usize).checked_sub(1)?;
+        Some(self.extras.number[extra]).filter(|number| number.0 != 0)
+    }
+
+    /// The rare attachments of `row`, for changing.
+    pub fn annotate(&mut self, row: &mut InstRow) -> &mut Annotations {
+        let extra = self.extra_of(row);
+        let slot = &mut self.extras.annotations[extra];
+        if *slot == 0 {
+            self.annotations.push(Annotations::default());
+            *slot = self.annotations.len() as u32;
+        }
+        &mut self.annotations[*slot as usize - 1]
+    }
+
+    /// A name for an instruction that follows it through every edit.
+    pub fn handle(&mut self, inst: Inst) -> InstHandle {
+        if let Some(handle) = self.annotations(inst).and_then(|annotations| annotations.handle) {
+            return handle;
+        }
+        let (handle, mut row) = (self.handles.insert(inst), self.row(inst));
+        self.annotate(&mut row).handle = Some(handle);
+        self.set_row(inst, row);
+        handle
+    }
+
+    /// Where the instruction that `handle` names stands now.
+    pub fn resolve(&self, handle: InstHandle) -> Result<Inst, StaleHandle> {
+        let still_there = |inst: &Inst| {
+            inst.index() < self.inst_count()
+                && self.annotations(*inst).is_some_and(|found| found.handle == Some(handle))
+        };
+        self.handles.get(handle).copied().filter(still_there).ok_or(StaleHandle)
+    }
+}

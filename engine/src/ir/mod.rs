@@ -1,0 +1,29 @@
+//! The machine IR: one [`Function`] holds its blocks, instructions and operands in struct-of-arrays tables.
+//!
+//! [`Inst`] and [`Block`] are row indices in layout order, valid until the next [`Function::apply`].
+//! An [`InstHandle`] survives edits.
+
+mod block;
+mod cfi;
+mod frame;
+mod function;
+mod instruction;
+mod memory;
+mod operand;
+mod records;
+mod rewrite;
+mod strings;
+
+pub use block::{Block, BlockAttributes, BlockId, Edge, LiveIn};
+pub use cfi::{Cfi, CfiId, CfiKind};
+pub use frame::{Frame, FrameIndex, FrameObject, FrameVariable, ObjectKind};
+pub use function::{Function, FunctionLiveIn, JumpTable, Properties, VirtRegInfo};
+pub use instruction::{Inst, InstFlags, InstHandle, InstRow, StaleHandle};
+pub use memory::{MemoryAccess, MemoryFlags, MemoryList, MemoryTarget};
+pub use operand::{
+    CustomMaskId, Literal, LiteralId, Operand, OperandId, Referent, Reg, RegFlags, RegOperand,
+    Symbol, SymbolId, VirtReg,
+};
+pub use records::{Annotations, ArgumentRegister, CalledGlobal};
+pub use rewrite::Rewrite;
+pub use strings::{Str, Strings};

@@ -1,0 +1,375 @@
+//! Operands: the typed view that passes read, and the six-byte rows that store it.
+
+use bitflags::bitflags;
+use soa_derive::StructOfArray;
+
+use super::{Block, CfiId, FrameIndex, Str};
+use crate::debug::{Expression, Node, ValueRef};
+use crate::ids;
+use crate::target::{PhysReg, RegMaskId, SubRegIndex};
+
+ids! {
+    /// A row of the operand table. Instructions with equal operands may share rows, so rows are never changed.
+    pub struct OperandId;
+    /// A virtual register.
+    pub struct VirtReg;
+    /// An interned [`Symbol`].
+    pub struct SymbolId;
+    /// An interned [`Literal`].
+    pub struct LiteralId;
+    /// An interned set of registers, as LLVM's array of 32-bit words with a bit per register.
+    pub struct CustomMaskId;
+}
+
+impl VirtReg {
+    /// One more than the highest virtual register that an operand can name.
+    pub const LIMIT: u32 = 1 << 24;
+}
+
+/// A physical or virtual register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reg {
+    /// One of the target's registers, or `$noreg`.
+    Physical(PhysReg),
+    /// A register that awaits allocation.
+    Virtual(VirtReg),
+}
+
+impl From<PhysReg> for Reg {
+    fn from(reg: PhysReg) -> Self {
+        Self::Physical(reg)
+    }
+}
+
+impl From<VirtReg> for Reg {
+    fn from(reg: VirtReg) -> Self {
+        Self::Virtual(reg)
+    }
+}
+
+bitflags! {
+    /// How an instruction uses a register.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct RegFlags: u8 {
+        /// The register is written.
+        const DEF = 1;
+        /// The operand is not part of the encoding.
+        const IMPLICIT = 1 << 1;
+        /// Nothing reads the value afterwards: `killed` on a use, `dead` on a definition.
+        const LAST = 1 << 2;
+        /// The value that is read does not matter.
+        const UNDEF = 1 << 3;
+        /// The value comes from the same bundle.
+        const INTERNAL = 1 << 4;
+        /// The register is written before the inputs are read.
+        const EARLY_CLOBBER = 1 << 5;
+        /// Another register would do.
+        const RENAMABLE = 1 << 6;
+        /// The text marked the use `debug-use`.
+        const DEBUG = 1 << 7;
+    }
+}
+
+/// A register operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RegOperand {
+    /// The register.
+    pub reg: Reg,
+    /// The part of it that is meant.
+    pub sub: SubRegIndex,
+    /// How it is used.
+    pub flags: RegFlags,
+    /// The definition named by `(tied-def N)`. Ties that the opcode's descriptor states are not repeated here.
+    pub tied_def: Option<u16>,
+}
+
+impl RegOperand {
+    /// Whether the register is written.
+    #[inline]
+    pub fn is_def(self) -> bool {
+        self.flags.contains(RegFlags::DEF)
+    }
+}
+
+/// What a [`Symbol`] names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Referent {
+    /// `@name`: the IR global as spelt after the `@`, with any quotes.
+    Global(Str),
+    /// `&name`, as spelt after the `&`.
+    External(Str),
+    /// `<mcsymbol name>`.
+    Label(Str),
+    /// `blockaddress(...)`: the text between the parentheses.
+    BlockAddress(Str),
+    /// `%const.N`.
+    ConstantPool(u32),
+    /// `%jump-table.N`: an index into [`super::Function::jump_tables`].
+    JumpTable(u32),
+    /// `target-index(name)`.
+    TargetIndex(Str),
+    /// A block that carries target flags. Any other is an [`Operand::Block`].
+    Block(Block),
+}
+
+/// An address that the assembler or linker works out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Symbol {
+    /// What it names.
+    pub referent: Referent,
+    /// Bytes added to the address.
+    pub offset: i64,
+    /// LLVM's target operand flags, which select the relocation.
+    pub target_flags: u32,
+}
+
+/// A constant with an IR type, such as `i128 5` or `double 1.0`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Literal {
+    /// The type and the value as MIR spells them.
+    pub spelling: Str,
+    /// The low 128 bits of its representation.
+    pub bits: u128,
+    /// The width of its type in bits.
+    pub width: u32,
+}
+
+/// One operand of an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operand {
+    /// A register.
+    Reg(RegOperand),
+    /// An integer.
+    Imm(i64),
+    /// A typed integer or floating-point constant.
+    Literal(LiteralId),
+    /// A block.
+    Block(Block),
+    /// A stack object.
+    Frame(FrameIndex),
+    /// A symbolic address.
+    Symbol(SymbolId),
+    /// `%subreg.name`.
+    SubRegIndex(SubRegIndex),
+    /// One of the target's named sets of registers that survive a call.
+    Mask(RegMaskId),
+    /// `CustomRegMask(...)`: the registers that survive a call.
+    CustomMask(CustomMaskId),
+    /// `liveout(...)`.
+    LiveOut(CustomMaskId),
+    /// A metadata node of the module.
+    Metadata(Node),
+    /// A `!DIExpression`.
+    Expression(Expression),
+    /// `dbg-instr-ref(N, M)`.
+    ValueRef(ValueRef),
+    /// A call-frame directive.
+    Cfi(CfiId),
+    /// An operand that means nothing to any pass, such as an intrinsic's name, as MIR spells it.
+    Opaque(Str),
+}
+
+impl Operand {
+    /// `$noreg`.
+    pub const NO_REG: Self = Self::Reg(RegOperand {
+        reg: Reg::Physical(PhysReg::NONE),
+        sub: SubRegIndex::NONE,
+        flags: RegFlags::empty(),
+        tied_def: None,
+    });
+
+    /// A whole register with the given flags.
+    #[inline]
+    pub fn register(reg: impl Into<Reg>, flags: RegFlags) -> Self {
+        Self::Reg(RegOperand { reg: reg.into(), sub: SubRegIndex::NONE, flags, tied_def: None })
+    }
+
+    /// An explicit use of a register.
+    #[inline]
+    pub fn read(reg: impl Into<Reg>) -> Self {
+        Self::register(reg, RegFlags::empty())
+    }
+
+    /// An explicit definition of a register.
+    #[inline]
+    pub fn def(reg: impl Into<Reg>) -> Self {
+        Self::register(reg, RegFlags::DEF)
+    }
+
+    /// The register operand, if this is one.
+    #[inline]
+    pub fn as_reg(self) -> Option<RegOperand> {
+        if let Self::Reg(operand) = self { Some(operand) } else { None }
+    }
+
+    /// The physical register, which may be `$noreg`, if this is one.
+    #[inline]
+    pub fn as_physical(self) -> Option<PhysReg> {
+        if let Self::Reg(RegOperand { reg: Reg::Physical(reg), .. }) = self {
+            Some(reg)
+        } else {
+            None
+        }
+    }
+
+    /// The integer, if this is one.
+    #[inline]
+    pub fn as_imm(self) -> Option<i64> {
+        if let Self::Imm(value) = self { Some(value) } else { None }
+    }
+}
+
+/// Says how to read a row's payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Physical,
+    Virtual,
+    TiedPhysical,
+    TiedVirtual,
+    Imm,
+    WideImm,
+    Literal,
+    Block,
+    Frame,
+    Symbol,
+    SubRegIndex,
+    Mask,
+    CustomMask,
+    LiveOut,
+    Metadata,
+    Expression,
+    ValueRef,
+    Cfi,
+    Opaque,
+}
+
+#[derive(StructOfArray)]
+#[soa_derive(Clone, Debug)]
+pub(super) struct OperandRow {
+    kind: Kind,
+    flags: RegFlags,
+    payload: u32,
+}
+
+/// Every operand of a function.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Operands {
+    rows: OperandRowVec,
+    /// Payloads that do not fit in a row.
+    wide: Vec<u64>,
+}
+
+impl Operands {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.rows.kind.len()
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, operand: Operand) {
+        let mut spill = |bits: u64| {
+            self.wide.push(bits);
+            self.wide.len() as u32 - 1
+        };
+        let (kind, payload) = match operand {
+            Operand::Reg(RegOperand { reg, sub, tied_def, .. }) => {
+                let (kind, tied_kind, number) = match reg {
+                    Reg::Physical(reg) => (Kind::Physical, Kind::TiedPhysical, reg.0.into()),
+                    Reg::Virtual(reg) => (Kind::Virtual, Kind::TiedVirtual, reg.0),
+                };
+                let packed = number << 8 | u32::from(sub.0);
+                tied_def.map_or((kind, packed), |def| {
+                    (tied_kind, spill(u64::from(def) << 32 | u64::from(packed)))
+                })
+            }
+            Operand::Imm(value) => match i32::try_from(value) {
+                Ok(narrow) => (Kind::Imm, narrow as u32),
+                Err(_) => (Kind::WideImm, spill(value as u64)),
+            },
+            Operand::Literal(id) => (Kind::Literal, id.0),
+            Operand::Block(id) => (Kind::Block, id.0),
+            Operand::Frame(id) => (Kind::Frame, id.0),
+            Operand::Symbol(id) => (Kind::Symbol, id.0),
+            Operand::SubRegIndex(index) => (Kind::SubRegIndex, index.0.into()),
+            Operand::Mask(id) => (Kind::Mask, id.0.into()),
+            Operand::CustomMask(id) => (Kind::CustomMask, id.0),
+            Operand::LiveOut(id) => (Kind::LiveOut, id.0),
+            Operand::Metadata(id) => (Kind::Metadata, id.0),
+            Operand::Expression(id) => (Kind::Expression, id.0),
+            Operand::ValueRef(value) => {
+                (Kind::ValueRef, spill(u64::from(value.number.0) << 32 | u64::from(value.operand)))
+            }
+            Operand::Cfi(id) => (Kind::Cfi, id.0),
+            Operand::Opaque(id) => (Kind::Opaque, id.0),
+        };
+        let flags = operand.as_reg().map_or(RegFlags::empty(), |reg| reg.flags);
+        self.rows.push(OperandRow { kind, flags, payload });
+    }
+
+    // Inlined so that a caller's match on one variant folds into a test of the kind.
+    #[inline(always)]
+    pub(super) fn get(&self, row: usize) -> Operand {
+        let payload = self.rows.payload[row];
+        let wide = || self.wide[payload as usize];
+        let register = |is_virtual: bool, packed: u32, tied_def: Option<u16>| {
+            let number = packed >> 8;
+            let reg = if is_virtual {
+                Reg::Virtual(VirtReg(number))
+            } else {
+                Reg::Physical(PhysReg(number as u16))
+            };
+            Operand::Reg(RegOperand {
+                reg,
+                sub: SubRegIndex(packed as u8),
+                flags: self.rows.flags[row],
+                tied_def,
+            })
+        };
+        match self.rows.kind[row] {
+            Kind::Physical => register(false, payload, None),
+            Kind::Virtual => register(true, payload, None),
+            Kind::TiedPhysical => register(false, wide() as u32, Some((wide() >> 32) as u16)),
+            Kind::TiedVirtual => register(true, wide() as u32, Some((wide() >> 32) as u16)),
+            Kind::Imm => Operand::Imm((payload as i32).into()),
+            Kind::WideImm => Operand::Imm(wide() as i64),
+            Kind::Literal => Operand::Literal(LiteralId(payload)),
+            Kind::Block => Operand::Block(Block(payload)),
+            Kind::Frame => Operand::Frame(FrameIndex(payload)),
+            Kind::Symbol => Operand::Symbol(SymbolId(payload)),
+            Kind::SubRegIndex => Operand::SubRegIndex(SubRegIndex(payload as u8)),
+            Kind::Mask => Operand::Mask(RegMaskId(payload as u8)),
+            Kind::CustomMask => Operand::CustomMask(CustomMaskId(payload)),
+            Kind::LiveOut => Operand::LiveOut(CustomMaskId(payload)),
+            Kind::Metadata => Operand::Metadata(Node(payload)),
+            Kind::Expression => Operand::Expression(Expression(payload)),
+            Kind::ValueRef => {
+                Operand::ValueRef(ValueRef::new((wide() >> 32) as u32, wide() as u32))
+            }
+            Kind::Cfi => Operand::Cfi(CfiId(payload)),
+            Kind::Opaque => Operand::Opaque(Str(payload)),
+        }
+    }
+
+    /// The rows among `rows` that define a register. It reads the flags column alone.
+    #[inline]
+    pub(super) fn defs(&self, rows: std::ops::Range<usize>) -> impl Iterator<Item = usize> + '_ {
+        let start = rows.start;
+        let flags = self.rows.flags[rows].iter().enumerate();
+        flags
+            .filter(|(_, flags)| flags.contains(RegFlags::DEF))
+            .map(move |(index, _)| start + index)
+    }
+
+    /// Makes every block operand name the block's new row.
+    pub(super) fn renumber_blocks(&mut self, new_row: &[Block]) {
+        for (_, payload) in self
+            .rows
+            .kind
+            .iter()
+            .zip(&mut self.rows.payload)
+            .filter(|(kind, _)| **kind == Kind::Block)
+        {
+            *payload = new_row[*payload as usize].0;
+        }
+    }
+}

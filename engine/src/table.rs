@@ -1,0 +1,242 @@
+//! The building blocks of every table: typed ids, spans of rows, and interning.
+
+use std::hash::{BuildHasher, Hash};
+use std::marker::PhantomData;
+use std::ops::{Index, Range};
+
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
+
+/// A dense index into one table.
+pub trait Id: Copy {
+    /// The id of row `index`.
+    fn new(index: usize) -> Self;
+    /// The row that this id names.
+    fn index(self) -> usize;
+}
+
+/// Declares 32-bit [`Id`] types.
+#[macro_export]
+macro_rules! ids {
+    ($($(#[$doc:meta])* $visibility:vis struct $name:ident;)+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        $visibility struct $name(pub u32);
+
+        impl $crate::table::Id for $name {
+            #[inline]
+            fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+            #[inline]
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )+};
+}
+
+/// The ids of a range of rows, in order.
+#[inline]
+pub fn ids_in<I: Id>(
+    rows: Range<usize>,
+) -> impl DoubleEndedIterator<Item = I> + ExactSizeIterator + Clone {
+    rows.map(I::new)
+}
+
+/// Consecutive rows of a pool: how a row holds a list without owning an allocation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Span {
+    /// The first row.
+    pub start: u32,
+    /// One past the last row.
+    pub end: u32,
+}
+
+impl Span {
+    /// Appends `items` to `pool` and returns where they went.
+    #[inline]
+    pub fn append<T>(pool: &mut Vec<T>, items: impl IntoIterator<Item = T>) -> Self {
+        let start = pool.len() as u32;
+        pool.extend(items);
+        Self { start, end: pool.len() as u32 }
+    }
+
+    /// The rows, for slicing the pool.
+    #[inline]
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    /// Whether the span has no rows.
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.start == self.end
+    }
+}
+
+/// Gives each distinct value one id.
+#[derive(Clone, Debug)]
+pub struct Interner<I, T> {
+    values: Vec<T>,
+    index: HashTable<u32>,
+    id: PhantomData<I>,
+}
+
+impl<I, T> Default for Interner<I, T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), index: HashTable::new(), id: PhantomData }
+    }
+}
+
+impl<I: Id, T: Hash + Eq> Interner<I, T> {
+    /// The id of `value`, which is added if it is new.
+    #[inline]
+    pub fn intern(&mut self, value: T) -> I {
+        let values = &mut self.values;
+        let hash = FxBuildHasher.hash_one(&value);
+        let rehash = |&row: &u32| FxBuildHasher.hash_one(&values[row as usize]);
+        let entry = self.index.entry(hash, |&row| values[row as usize] == value, rehash);
+        let row = *entry.or_insert(values.len() as u32).get() as usize;
+        if row == values.len() {
+            values.push(value);
+        }
+        I::new(row)
+    }
+
+    /// Every value, in order of id.
+    #[inline]
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    /// Forgets every value and keeps the memory.
+    pub fn clear(&mut self) {
+        self.values.clear();
+        self.index.clear();
+    }
+}
+
+impl<I: Id, T> Index<I> for Interner<I, T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, id: I) -> &T {
+        &self.values[id.index()]
+    }
+}
+
+/// Gives each distinct list one id. Id 0 is the empty list, and costs nothing.
+#[derive(Clone, Debug)]
+pub struct ListInterner<I, T> {
+    items: Vec<T>,
+    /// Where list `id` ends, at `id - 1`.
+    ends: Vec<u32>,
+    index: HashTable<u32>,
+    id: PhantomData<I>,
+}
+
+impl<I, T> Default for ListInterner<I, T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), ends: Vec::new(), index: HashTable::new(), id: PhantomData }
+    }
+}
+
+#[inline]
+fn list<'a, T>(items: &'a [T], ends: &[u32], id: usize) -> &'a [T] {
+    let end_of = |id: usize| id.checked_sub(1).map_or(0, |row| ends[row] as usize);
+    &items[end_of(id.saturating_sub(1))..end_of(id)]
+}
+
+impl<I: Id, T: Hash + Eq + Copy> ListInterner<I, T> {
+    /// The id of `wanted`, which is added if it is new.
+    pub fn intern(&mut self, wanted: &[T]) -> I {
+        if wanted.is_empty() {
+            return I::new(0);
+        }
+        let fresh = self.ends.len() as u32 + 1;
+        let stored = |&id: &u32| list(&self.items, &self.ends, id as usize);
+        let hash = FxBuildHasher.hash_one(wanted);
+        let entry = self.index.entry(
+            hash,
+            |id| stored(id) == wanted,
+            |id| FxBuildHasher.hash_one(stored(id)),
+        );
+        let id = *entry.or_insert(fresh).get();
+        if id == fresh {
+            self.items.extend_from_slice(wanted);
+            self.ends.push(self.items.len() as u32);
+        }
+        I::new(id as usize)
+    }
+
+    /// One more than the highest id.
+    pub fn id_count(&self) -> usize {
+        self.ends.len() + 1
+    }
+
+    /// Forgets every list and keeps the memory.
+    pub fn clear(&mut self) {
+        self.items.clear();
+        self.ends.clear();
+        self.index.clear();
+    }
+}
+
+impl<I: Id, T> Index<I> for ListInterner<I, T> {
+    type Output = [T];
+
+    #[inline]
+    fn index(&self, id: I) -> &[T] {
+        list(&self.items, &self.ends, id.index())
+    }
+}
+
+/// Values grouped by a dense key, in two flat arrays.
+#[derive(Clone, Debug)]
+pub struct Groups<T> {
+    starts: Vec<u32>,
+    values: Vec<T>,
+}
+
+impl<T> Default for Groups<T> {
+    fn default() -> Self {
+        Self { starts: Vec::new(), values: Vec::new() }
+    }
+}
+
+impl<T: Copy + Default> Groups<T> {
+    /// Replaces the contents with `pairs`, whose keys are below `key_count`. Each group keeps their order.
+    pub fn fill(&mut self, key_count: usize, pairs: impl Iterator<Item = (usize, T)> + Clone) {
+        // Counted two places up, so that filling moves each start down into its own place.
+        refill(&mut self.starts, key_count + 2, 0);
+        pairs.clone().for_each(|(key, _)| self.starts[key + 2] += 1);
+        let mut total = 0;
+        for start in &mut self.starts {
+            total += *start;
+            *start = total;
+        }
+        refill(&mut self.values, total as usize, T::default());
+        pairs.for_each(|(key, value)| {
+            let next = &mut self.starts[key + 1];
+            self.values[*next as usize] = value;
+            *next += 1;
+        });
+    }
+}
+
+impl<T> Index<usize> for Groups<T> {
+    type Output = [T];
+
+    #[inline]
+    fn index(&self, key: usize) -> &[T] {
+        &self.values[self.starts[key] as usize..self.starts[key + 1] as usize]
+    }
+}
+
+/// Makes a reused buffer hold `len` copies of `value`.
+#[inline]
+pub fn refill<T: Clone>(buffer: &mut Vec<T>, len: usize, value: T) {
+    buffer.clear();
+    buffer.resize(len, value);
+}

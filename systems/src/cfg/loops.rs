@@ -1,0 +1,136 @@
+//! Finds loops by collapsing them from the inside out, then orders the blocks.
+
+use mirecs_engine::ir::{Block, Function};
+use mirecs_engine::table::{Id, refill};
+
+use super::{Cfg, NONE};
+
+#[derive(Clone, Copy, Debug)]
+struct Visit {
+    /// The block's descendants in the search tree have the preorder numbers `first..end`.
+    first: u32,
+    end: u32,
+    /// Leads to the outermost loop found so far around the block.
+    collapsed_into: u32,
+    /// Heads a list in `side_entries`.
+    side_entries: u32,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct LoopFinder {
+    visits: Vec<Visit>,
+    preorder: Vec<Block>,
+    postorder: Vec<Block>,
+    /// Blocks being searched, each with the number of successors still to try.
+    stack: Vec<(Block, u32)>,
+    pending: Vec<Block>,
+    /// Linked lists of the blocks that jump into a loop past its header.
+    side_entries: Vec<(Block, u32)>,
+    next_position: Vec<u32>,
+}
+
+impl LoopFinder {
+    pub(super) fn run(&mut self, function: &Function, cfg: &mut Cfg) {
+        let count = function.block_count();
+        refill(&mut cfg.enclosing, count, NONE);
+        refill(&mut cfg.loop_size, count, 0);
+        self.search(function);
+        self.side_entries.clear();
+        for index in (0..self.preorder.len()).rev() {
+            self.collapse(self.preorder[index], cfg);
+        }
+        self.order(cfg);
+    }
+
+    fn search(&mut self, function: &Function) {
+        let unvisited = Visit { first: NONE, end: NONE, collapsed_into: NONE, side_entries: NONE };
+        refill(&mut self.visits, function.block_count(), unvisited);
+        self.preorder.clear();
+        self.postorder.clear();
+        let mut next = function.blocks().next();
+        loop {
+            if let Some(block) =
+                next.take().filter(|block| self.visits[block.index()].first == NONE)
+            {
+                self.visits[block.index()].first = self.preorder.len() as u32;
+                self.preorder.push(block);
+                self.stack.push((block, function.successors(block).len() as u32));
+            }
+            match self.stack.last_mut() {
+                None => return,
+                Some(&mut (block, 0)) => {
+                    self.visits[block.index()].end = self.preorder.len() as u32;
+                    self.postorder.push(block);
+                    self.stack.pop();
+                }
+                Some((block, left)) => {
+                    *left -= 1;
+                    next = Some(function.successors(*block)[*left as usize].to);
+                }
+            }
+        }
+    }
+
+    fn outermost(&mut self, block: Block) -> Block {
+        let mut root = block.0;
+        while self.visits[root as usize].collapsed_into != NONE {
+            root = self.visits[root as usize].collapsed_into;
+        }
+        let mut on_the_way = block.0;
+        while on_the_way != root {
+            on_the_way =
+                std::mem::replace(&mut self.visits[on_the_way as usize].collapsed_into, root);
+        }
+        Block(root)
+    }
+
+    /// Gathers the loop that `header` heads, if any, by walking back from its back edges.
+    fn collapse(&mut self, header: Block, cfg: &mut Cfg) {
+        let descendants = self.visits[header.index()].first..self.visits[header.index()].end;
+        let is_latch = |block: &&Block| descendants.contains(&self.visits[block.index()].first);
+        self.pending.extend(cfg.predecessors(header).iter().filter(is_latch));
+        let mut size = u32::from(!self.pending.is_empty());
+        while let Some(block) = self.pending.pop() {
+            let member = self.outermost(block);
+            let visit = self.visits[member.index()];
+            if member == header || visit.first == NONE {
+                continue;
+            }
+            if !descendants.contains(&visit.first) {
+                let list = &mut self.visits[header.index()].side_entries;
+                self.side_entries.push((member, *list));
+                *list = self.side_entries.len() as u32 - 1;
+                continue;
+            }
+            self.visits[member.index()].collapsed_into = header.0;
+            cfg.enclosing[member.index()] = header.0;
+            size += cfg.loop_size[member.index()].max(1);
+            self.pending.extend(cfg.predecessors(member));
+            let mut link = visit.side_entries;
+            while let Some(&(source, next)) = self.side_entries.get(link as usize) {
+                self.pending.push(source);
+                link = next;
+            }
+        }
+        cfg.loop_size[header.index()] = size;
+    }
+
+    /// Goes through the blocks in reverse postorder, and has each header reserve room for its whole loop.
+    fn order(&mut self, cfg: &mut Cfg) {
+        let count = self.visits.len();
+        refill(&mut cfg.order, self.postorder.len(), Block(0));
+        refill(&mut cfg.position, count, NONE);
+        refill(&mut cfg.depth, count, 0);
+        refill(&mut self.next_position, count + 1, 0);
+        for &block in self.postorder.iter().rev() {
+            let (row, size) = (block.index(), cfg.loop_size[block.index()]);
+            let enclosing = (cfg.enclosing[row] as usize).min(count);
+            let position = self.next_position[enclosing];
+            self.next_position[enclosing] += size.max(1);
+            self.next_position[row] = position + 1;
+            cfg.order[position as usize] = block;
+            cfg.position[row] = position;
+            cfg.depth[row] = cfg.depth.get(enclosing).unwrap_or(&0) + u32::from(size != 0);
+        }
+    }
+}
