@@ -10,8 +10,7 @@ pub struct Shape {
     pub flags: u64,
     pub defs: u32,
     pub size: u32,
-    /// On x86, the width of the memory operand of a store, or 0 if LLVM gives none.
-    #[allow(dead_code)]
+    /// On x86, the width of the memory operand, or 0 if LLVM gives none.
     pub memory_bytes: u8,
     pub operands: Vec<OperandInfo>,
     pub implicit_uses: Vec<PhysReg>,

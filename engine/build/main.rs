@@ -5,6 +5,7 @@
 
 mod description;
 mod output;
+mod recipes;
 mod roots;
 mod tables;
 
@@ -16,21 +17,34 @@ mod ids;
 mod names;
 #[path = "../src/target/rows.rs"]
 mod rows;
+#[allow(dead_code, reason = "the engine uses the rest")]
+#[path = "../src/target/steps.rs"]
+mod steps;
+
+#[path = "../src/target/aarch64/effects.rs"]
+mod aarch64;
+#[path = "../src/target/x86/effects.rs"]
+mod x86;
 
 use description::Description;
 use output::Output;
+use recipes::Rules;
 
 fn main() {
-    build("x86", "X86_64", &roots::X86);
-    build("aarch64", "AArch64", &roots::AARCH64);
+    build("x86", "X86_64", &roots::X86, x86::describe);
+    build("aarch64", "AArch64", &roots::AARCH64, aarch64::describe);
 }
 
-fn build(folder: &str, arch: &str, roots: &roots::Choice) {
+fn build(folder: &str, arch: &str, roots: &roots::Choice, describe: fn(&mut Rules)) {
     let path = format!("src/target/{folder}/description.txt");
     println!("cargo::rerun-if-changed={path}");
     let text = std::fs::read_to_string(&path).expect("the description is committed");
     let description = Description::parse(&text);
     let output = Output::new(folder);
-    let fields = tables::fields(&description, &output) + &roots.fields(&description, &output);
+    let mut rules = Rules::new(&description);
+    describe(&mut rules);
+    let fields = tables::fields(&description, &output)
+        + &roots.fields(&description, &output)
+        + &rules.fields(&output);
     output.write("target.rs", format!("Target {{\narch: Arch::{arch},\n{fields}}}").as_bytes());
 }

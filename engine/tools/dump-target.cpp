@@ -82,7 +82,7 @@ template <class... Fields> void record(StringRef Kind, const Fields &...Values) 
 /// The width that Intel syntax gives an x86 instruction's memory operand, or 0.
 unsigned memoryBytes(const Sample &S, MCInstPrinter &Printer, const MCInstrDesc &Desc) {
   auto IsMemory = [](const MCOperandInfo &Op) { return Op.OperandType == MCOI::OPERAND_MEMORY; };
-  if (Desc.isPseudo() || !Desc.mayStore() || count_if(Desc.operands(), IsMemory) != 5)
+  if (Desc.isPseudo() || count_if(Desc.operands(), IsMemory) != 5)
     return 0;
   MCInst Inst;
   Inst.setOpcode(Desc.getOpcode());

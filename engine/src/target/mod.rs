@@ -6,12 +6,15 @@
 
 pub mod aarch64;
 mod classes;
+pub mod effects;
 mod ids;
+mod interpret;
 mod names;
 mod opcodes;
 mod registers;
 mod roots;
 mod rows;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod triple;
@@ -24,6 +27,7 @@ pub use triple::{Arch, ObjectFormat, Triple, UnsupportedTarget};
 
 use names::Names;
 use rows::{AbiRow, ClassPartRow, ClassRow, IndexRow, RegRow, Roots, ShapeRow, Span};
+use steps::Recipe;
 
 #[cfg(target_endian = "big")]
 compile_error!("the target tables are laid out for a little-endian host");
@@ -38,6 +42,9 @@ pub struct Target {
     ts_flags: &'static [u64],
     shapes: &'static [ShapeRow],
     operands: &'static [OperandInfo],
+    /// For each opcode, its row of `recipes`.
+    opcode_recipes: &'static [u16],
+    recipes: &'static [Recipe],
     direct_flags: &'static [TargetFlag],
     bitmask_flags: &'static [TargetFlag],
     memory_flags: &'static [TargetFlag],

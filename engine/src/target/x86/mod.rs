@@ -1,3 +1,3 @@
 //! What is particular to x86-64.
 
-crate::registers!(X86_64: pub RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, RIP, EFLAGS);
+crate::registers!(X86_64: pub RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, RIP, EFLAGS, K0, K7);
