@@ -7,7 +7,7 @@
 //! 2. Every register definition destroys the whole of each root that it overlaps, and a register
 //!    mask destroys what its [`MaskEffect`](super::MaskEffect) says. [`zeroes_upper_half`] and
 //!    [`keeps_rest_of_root`] say more about narrow definitions.
-//! 3. Then the effects write, in order.
+//! 3. Then the effects write, in order, whether or not an operand defines their destination.
 //! 4. Whatever the instruction may store to is covered by an [`Effect::Store`]. A call gives
 //!    none, for its callee or for the return address.
 //!

@@ -48,9 +48,17 @@ fn moves(rules: &mut Rules) {
     rules
         .add("UMOVvi* DUPi{8,16,32,64}", |op| [IfZero(2), copy(1, element_bytes(op), Upper::Zero)]);
     rules.add("SMOVvi*", |op| [IfZero(2), copy(1, element_bytes(op), Upper::Unknown)]);
-    rules.add("INSvi{8,16,32,64}gpr", |op| [IfZero(2), copy(3, element_bytes(op), Upper::Unknown)]);
-    rules.add("INSvi{8,16,32,64}lane", |op| {
-        [IfZero(2), IfZero(4), copy(3, element_bytes(op), Upper::Unknown)]
+    rules.add("DUPv{8i8,16i8,4i16,8i16,2i32,4i32,2i64}{gpr,lane}", |op| {
+        let lowest = copy(1, element_bytes(op), Upper::Unknown);
+        if op.name.ends_with("lane") { vec![IfZero(2), lowest] } else { vec![lowest] }
+    });
+    // An insertion either replaces the lowest lane or leaves it alone.
+    rules.add("INSvi{8,16,32,64}{gpr,lane}", |op| {
+        let lowest = |from| copy(from, element_bytes(op), Upper::Unknown);
+        let mut steps = vec![IfNonZero(2), lowest(1), IfZero(2)];
+        steps.extend(op.name.ends_with("lane").then_some(IfZero(4)));
+        steps.push(lowest(3));
+        steps
     });
 }
 

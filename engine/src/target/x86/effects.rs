@@ -54,7 +54,8 @@ fn memory(op: &Instruction) -> Place {
 /// The width of the memory operand. LLVM prints no pseudo, so it gives none for those.
 fn memory_bytes(op: &Instruction) -> u8 {
     match op.shape.memory_bytes {
-        0 if op.name.starts_with("MOVSHP") => 2,
+        // Without AVX512-FP16, a half is spilled as a float.
+        0 if op.name.starts_with("MOVSHP") => 4,
         0 if op.name.ends_with("_NOVLX") => op.bytes(if op.shape.defs == 1 { 0 } else { 5 }),
         bytes => bytes,
     }
@@ -95,7 +96,15 @@ fn moves(rules: &mut Rules) {
     rules.add("VMOVSHZrr{,_REV}", |_| [copy(2, 2, Upper::Unknown)]);
     rules.add("{,V}MOVSS{,Z}rr{,_REV}", |_| [copy(2, 4, Upper::Unknown)]);
     rules.add("{,V}MOVSD{,Z}rr{,_REV}", |_| [copy(2, 8, Upper::Unknown)]);
-    rules.add("{,V}MOVLHPS{,Z}rr {,V}MOVH{PS,PD}{,Z128}rm", |_| [copy(1, 8, Upper::Unknown)]);
+    // These build a vector around a scalar, which stays in the lowest lane.
+    let packing = [
+        (4, "{,V}{UNPCKLPS,PUNPCKLDQ,MOVSLDUP,BROADCASTSS,PBROADCASTD}{,Y,Z,Z128,Z256}rr"),
+        (8, "{,V}{UNPCKLPD,PUNPCKLQDQ,MOVDDUP,BROADCASTSD,PBROADCASTQ}{,Y,Z,Z128,Z256}rr"),
+        (8, "{,V}MOVLHPS{,Z}rr {,V}MOVH{PS,PD}{,Z128}rm"),
+    ];
+    for (bytes, patterns) in packing {
+        rules.add(patterns, |_| [copy(1, bytes, Upper::Unknown)]);
+    }
 
     rules.add("XCHG{8,16,32,64}rr", |op| {
         let (bytes, upper) = (op.bytes(0), beyond_def(op));
@@ -114,6 +123,10 @@ fn moves(rules: &mut Rules) {
             })
         });
     }
+    // Their operands define the accumulator, which they only read.
+    rules.add("CWD CDQ CQO", |op| {
+        [Move { to: op.reg("rax"), from: op.reg("rax"), bytes: 8, upper: Upper::Zero }]
+    });
     // Its operands define all of `$ymm0` to `$ymm15`, but the low halves survive.
     rules.add("VZEROUPPER", |op| {
         let low_halves = (0..16).map(|number| op.reg(&format!("xmm{number}")));
@@ -129,7 +142,14 @@ fn constants(rules: &mut Rules) {
     };
     rules.add("MOV{8,16,32,64}ri{,_alt}", |op| [set(op, immediate(1, 64))]);
     rules.add("MOV64ri32", |op| [set(op, immediate(1, 32))]);
-    rules.add("MOV{32,64}ImmSExti8", |op| [set(op, immediate(1, 8))]);
+    // These become a push and a pop, which write 64 bits.
+    rules.add("MOV{32,64}ImmSExti8", |op| {
+        let (value, bytes) = (immediate(1, 8), op.bytes(0));
+        [
+            Set { to: Operand(0), value, bytes, upper: Upper::Unknown },
+            Overwrite { place: top(op, -8), bytes: 8 },
+        ]
+    });
     rules.add("MOV32ri64", |_| {
         [Set { to: Operand(0), value: immediate(1, 32), bytes: 4, upper: Upper::Zero }]
     });
@@ -157,9 +177,7 @@ fn immediate_bits(op: &Instruction) -> u8 {
 
 fn arithmetic(rules: &mut Rules) {
     let sum = |offset| [Sum { to: Operand(0), place: Place::exact(Operand(1), offset), bytes: 8 }];
-    rules.add(&format!("ADD64ri{{8,32}}{APX} ADD64ri32_DB"), |op| {
-        sum(immediate(2, immediate_bits(op)))
-    });
+    rules.add(&format!("ADD64ri{{8,32}}{APX}"), |op| sum(immediate(2, immediate_bits(op))));
     rules.add(&format!("SUB64ri{{8,32}}{APX}"), |op| {
         sum(Linear { at: 2, bits: immediate_bits(op), scale: -1, add: 0 })
     });
@@ -198,8 +216,11 @@ fn loads(rules: &mut Rules) {
     });
 }
 
+fn top(op: &Instruction, offset: i32) -> Place {
+    Place::exact(op.reg("rsp"), Literal(offset))
+}
+
 fn stack(rules: &mut Rules) {
-    let top = |op: &Instruction, offset| Place::exact(op.reg("rsp"), Literal(offset));
     let adjust = |op: &Instruction, by| Sum { to: op.reg("rsp"), place: top(op, by), bytes: 8 };
     let push = |op: &Instruction, at, offset| StoreReg {
         from: Operand(at),
@@ -297,10 +318,7 @@ fn narrow_definitions(rules: &mut Rules) {
         let widens = op.name.contains("_ND") && op.shape.defs > 0 && op.bytes(0) < 4;
         !op.is_opaque() && op.ts_flags & FORM != 0 && !widens
     });
-    rules.regular_defs(
-        "{,I}{MUL,DIV}{8,16,32}{r,m} CDQ CWDE CWD CBW CPUID RDTSC",
-        RegularDefs::Both,
-    );
+    rules.regular_defs("{,I}{MUL,DIV}{8,16,32}{r,m} CWDE CWD CBW CPUID RDTSC", RegularDefs::Both);
     // These do not always write their result, or write more or less than its class says.
     rules.regular_defs(
         "BS{F,R}* CMPXCHG* CMPCCXADD* LAR* LSL* RDSSP* XCHG32ar LEA64_{8,16}r CFCMOV* SETZUCC* \
