@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Function, InstRow};
+use crate::ir::{Function, Inst, InstRow};
 use crate::target::SubRegIndex;
 
 /// A `debug-instr-number`, or the number of a `DBG_PHI`. Zero names nothing.
@@ -51,6 +51,9 @@ pub enum IdentityError {
     /// Following substitutions from the target leads back to the source.
     #[error("the substitution for {0} closes a cycle")]
     Cycle(ValueRef),
+    /// A replacement defines fewer registers than it is to take over.
+    #[error("the replacement has no definition for {0}")]
+    MissingDefinition(ValueRef),
     /// Every number has been used.
     #[error("no instruction number is left")]
     OutOfNumbers,
@@ -194,5 +197,59 @@ impl Function {
         let number = self.fresh_number()?;
         self.set_number(row, number);
         Ok(number)
+    }
+
+    /// Records that `new` replaces the first `count` definitions of `old`: each register that `old` defines,
+    /// implicitly too, pairs with the one of the same rank in `new`. `usize::MAX` means all of them.
+    ///
+    /// See [`Self::record_moved_definition`] for what is recorded, and when.
+    pub fn record_replacement(
+        &mut self,
+        old: Inst,
+        new: &mut InstRow,
+        count: usize,
+    ) -> Result<(), IdentityError> {
+        let Some(number) = self.referable_number(old) else { return Ok(()) };
+        let (mut from, mut to) = (0, 0);
+        for _ in 0..count {
+            let next_def = |row, first| self.def_indices(row).find(|&index| index >= first);
+            let Some(old_def) = next_def(self.row(old), from) else { break };
+            let missing = IdentityError::MissingDefinition(ValueRef { number, operand: old_def });
+            let new_def = next_def(*new, to).ok_or(missing)?;
+            self.record_moved_definition(old, old_def, new, new_def, SubRegIndex::NONE)?;
+            (from, to) = (old_def + 1, new_def + 1);
+        }
+        Ok(())
+    }
+
+    /// Records that the value of operand `old_operand` of `old` is now the `subreg` part of operand
+    /// `new_operand` of `new`. Either index may be [`ValueRef::MEMORY_OPERAND`].
+    ///
+    /// It numbers `new` and adds a substitution, unless no reference can lead to the old operand:
+    /// `old` has no number, the value has a substitution already, or the function lacks `debugInstrRef`.
+    /// A row made from [`Self::row`] still has the old number, so its definitions must stay where they were.
+    pub fn record_moved_definition(
+        &mut self,
+        old: Inst,
+        old_operand: u32,
+        new: &mut InstRow,
+        new_operand: u32,
+        subreg: SubRegIndex,
+    ) -> Result<(), IdentityError> {
+        let Some(number) = self.referable_number(old) else { return Ok(()) };
+        let from = ValueRef { number, operand: old_operand };
+        if self.substitutions.row_of(from).is_some() {
+            return Ok(());
+        }
+        let to = ValueRef { number: self.ensure_number(new)?, operand: new_operand };
+        if to == from && subreg == SubRegIndex::NONE {
+            return Ok(());
+        }
+        self.substitute(Substitution::new(from, to, subreg))
+    }
+
+    #[inline]
+    fn referable_number(&self, inst: Inst) -> Option<InstNumber> {
+        self.number(inst).filter(|_| self.properties.uses_instr_refs)
     }
 }

@@ -5,6 +5,7 @@
 
 mod block;
 mod cfi;
+mod cloning;
 mod frame;
 mod function;
 mod instruction;
