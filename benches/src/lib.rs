@@ -1,1 +1,5 @@
 //! Benchmarks, the corpus builder and comparisons with LLVM.
+
+pub mod compare;
+pub mod corpus;
+pub mod report;

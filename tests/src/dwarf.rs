@@ -4,12 +4,12 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::run;
 
 /// Bytes of code, summed over all variables, as `llvm-dwarfdump --statistics` counts them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Coverage {
     /// Bytes in the variable's scope.
     #[serde(rename = "sum_all_variables(#bytes in parent scope)")]
@@ -22,8 +22,14 @@ pub struct Coverage {
     pub entry_values: u64,
 }
 
+/// llvm-dwarfdump, set to print the JSON that a [`Coverage`] is read from.
+pub fn statistics(object: &Path) -> Command {
+    let mut dwarfdump = Command::new("llvm-dwarfdump-22");
+    dwarfdump.arg("--statistics").arg(object);
+    dwarfdump
+}
+
 /// Measures the coverage of `object`.
 pub fn coverage(object: &Path) -> Result<Coverage> {
-    let statistics = run(Command::new("llvm-dwarfdump-22").arg("--statistics").arg(object))?;
-    Ok(serde_json::from_str(&statistics)?)
+    Ok(serde_json::from_str(&run(&mut statistics(object))?)?)
 }
