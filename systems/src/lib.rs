@@ -6,5 +6,7 @@
 pub mod cfg;
 pub mod dominators;
 mod failure;
+mod spares;
 
 pub use failure::{Diagnostic, Failure};
+pub use spares::{Recyclable, Spares};
