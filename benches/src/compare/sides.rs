@@ -23,6 +23,10 @@ const LIFTED_CUT_OFFS: [&str; 3] = [
 /// instruction number and then follow a cycle of substitutions for ever.
 const LLC_LIMITS: [&str; 3] = ["--as=8589934592", "--cpu=600", "--core=0"];
 
+/// A sed script that leaves memory operands without their address where it is an IR constant.
+/// llc copies its whole metadata table to parse each one, which takes minutes on all of SQLite.
+const DROP_CONSTANT_ADDRESSES: &str = "/ :: /s/ (from|into|on) `[^`]*`( [+-] [0-9]+)?//g";
+
 /// The two programs to compare, and the folders that they work in.
 pub struct Sides {
     cache: Cache,
@@ -59,9 +63,21 @@ impl Sides {
     /// The MIR that llc reads.
     pub(super) fn ready_mir(&self, file: File) -> Result<PathBuf> {
         let raw = self.raw_mir(file)?;
-        let command = |ready: &Path| llc_ready(&self.shared, &raw, ready);
-        let tool = PathBuf::from(command(&raw).get_program());
+        let tool = PathBuf::from(llc_ready(&self.shared, &raw, &raw).get_program());
+        let command = |ready: &Path| self.make_ready(file, &raw, ready);
         self.cache.make(&format!("llc/{file}.ready.mir"), &[&raw, &tool], command)
+    }
+
+    /// llc-ready, followed on a huge input by [`DROP_CONSTANT_ADDRESSES`].
+    fn make_ready(&self, file: File, mir: &Path, ready: &Path) -> Command {
+        let tool = llc_ready(&self.shared, mir, ready);
+        if !file.input.is_huge() {
+            return tool;
+        }
+        let mut both = Command::new("sh");
+        both.args(["-c", r#""$0" "$1" "$2" && LC_ALL=C sed -i -E "$3" "$2""#]);
+        both.arg(tool.get_program()).args(tool.get_args()).arg(DROP_CONSTANT_ADDRESSES);
+        both
     }
 
     /// Runs `pass` of mirecs on `raw`, with further `options`, and returns the path of its output.
@@ -90,7 +106,7 @@ impl Sides {
     /// The object that llc makes of `mir`, which mirecs wrote for `file`.
     pub(super) fn our_object(&self, file: File, mir: &Path, start: Start) -> Result<Object> {
         let (ready, path) = (self.scratch("ours.ready.mir"), self.scratch("ours.o"));
-        run(&mut llc_ready(&self.shared, mir, &ready))?;
+        run(&mut self.make_ready(file, mir, &ready))?;
         run(&mut llc_to_object(file, &ready, start, &path))?;
         Ok(Object { coverage: dwarf::coverage(&path)?, path })
     }

@@ -71,6 +71,11 @@ impl Input {
         flavour == Flavour::X86 || !matches!(self.source, Source::Rust(_))
     }
 
+    /// Whether it is so large that llc's quadratic parsing needs more care than llc-ready takes.
+    pub fn is_huge(&self) -> bool {
+        self.name == SQLITE.name
+    }
+
     /// Whether its code has landing pads.
     pub(super) fn unwinds(&self) -> bool {
         matches!(self.source, Source::Cpp { .. } | Source::Rust(_))
