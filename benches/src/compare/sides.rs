@@ -27,6 +27,9 @@ const LLC_LIMITS: [&str; 3] = ["--as=8589934592", "--cpu=600", "--core=0"];
 /// llc copies its whole metadata table to parse each one, which takes minutes on all of SQLite.
 const DROP_CONSTANT_ADDRESSES: &str = "/ :: /s/ (from|into|on) `[^`]*`( [+-] [0-9]+)?//g";
 
+/// A sed script that drops the label that llc prints in a few CFI instructions and then rejects.
+const DROP_CFI_LABELS: &str = "/ CFI_INSTRUCTION /s/<mcsymbol [^>]*>//";
+
 /// The two programs to compare, and the folders that they work in.
 pub struct Sides {
     cache: Cache,
@@ -68,7 +71,7 @@ impl Sides {
         self.cache.make(&format!("llc/{file}.ready.mir"), &[&raw, &tool], command)
     }
 
-    /// llc-ready, followed on a huge input by [`DROP_CONSTANT_ADDRESSES`].
+    /// llc-ready, followed on a huge input by [`DROP_CONSTANT_ADDRESSES`] and [`DROP_CFI_LABELS`].
     fn make_ready(&self, file: File, mir: &Path, ready: &Path) -> Command {
         let tool = llc_ready(&self.shared, mir, ready);
         if !file.input.is_huge() {
@@ -76,7 +79,8 @@ impl Sides {
         }
         let mut both = Command::new("sh");
         both.args(["-c", r#""$0" "$1" "$2" && LC_ALL=C sed -i -E "$3" "$2""#]);
-        both.arg(tool.get_program()).args(tool.get_args()).arg(DROP_CONSTANT_ADDRESSES);
+        both.arg(tool.get_program()).args(tool.get_args());
+        both.arg([DROP_CONSTANT_ADDRESSES, DROP_CFI_LABELS].join(";"));
         both
     }
 
