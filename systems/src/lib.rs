@@ -4,6 +4,7 @@
 //! and a bevy system that makes that call for every function entity without a [`Failure`].
 
 pub mod cfg;
+pub mod check;
 pub mod dominators;
 mod failure;
 mod spares;
