@@ -2,5 +2,6 @@
 
 pub mod debug;
 pub mod ir;
+pub mod mir;
 pub mod table;
 pub mod target;

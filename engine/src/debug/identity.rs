@@ -130,6 +130,11 @@ impl Substitutions {
         self.by_source.get(&from).map(|&row| row as usize)
     }
 
+    pub(crate) fn clear(&mut self) {
+        self.rows.clear();
+        self.by_source.clear();
+    }
+
     /// The end of the chain from `value`. Halves the way there for the next search.
     fn chain_end(&mut self, mut value: ValueRef) -> ValueRef {
         while let Some(row) = self.row_of(value) {

@@ -51,7 +51,7 @@ impl From<InlineLocation> for DebugLoc {
 }
 
 /// A `DILocation`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Location {
     /// The source line; 0 for code that the compiler made up.
     pub line: u32,
@@ -61,6 +61,8 @@ pub struct Location {
     pub scope: Node,
     /// The call that the scope's function was inlined at.
     pub inlined_at: DebugLoc,
+    /// For a function's own location, the fields that no pass reads, in [`Function::strings`].
+    pub opaque: Str,
 }
 
 /// The kinds of local scope.

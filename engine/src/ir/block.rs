@@ -58,7 +58,9 @@ impl From<PhysReg> for LiveIn {
 /// What a block's header says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BlockAttributes {
-    /// The name of the IR block that it came from.
+    /// Its number in the MIR file that it was read from. Only diagnostics use it.
+    pub number: Option<u32>,
+    /// The IR block that it came from, as spelt after `%ir-block.`.
     pub name: Str,
     /// Attributes that no pass reads, as MIR spells them.
     pub opaque: Str,
@@ -72,6 +74,8 @@ pub struct BlockAttributes {
     pub is_inline_asm_target: bool,
     /// Its address is taken, in the IR or in machine code.
     pub is_address_taken: bool,
+    /// The IR block whose address is this block's, as spelt after `%ir-block.`.
+    pub address_name: Str,
 }
 
 pub(super) use rows::{BlockRow, BlockRowVec};

@@ -28,7 +28,8 @@ pub enum ObjectKind {
 /// An entry of `stack:` or `fixedStack:`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FrameObject {
-    /// Its number in MIR text. Fixed objects are numbered apart from the others.
+    /// Its number in MIR text, where fixed objects are numbered apart from the others.
+    /// The printer raises one that is not above the number before it, so a new object may have 0.
     pub id: u32,
     /// The name of its alloca.
     pub name: Str,
@@ -50,6 +51,10 @@ pub struct FrameObject {
     pub is_aliased: bool,
     /// The callee-saved register that it holds.
     pub saves: Option<PhysReg>,
+    /// The epilogue does not put the saved value back in its register.
+    pub is_never_restored: bool,
+    /// Its place in the block of locals that is allocated before the frame is laid out.
+    pub local_offset: Option<i64>,
 }
 
 /// A variable whose home is a stack object: its `debug-info-variable`.
@@ -78,6 +83,20 @@ pub struct Frame {
     pub save_points: Vec<Block>,
     /// The blocks that hold the epilogue, if it is not at the returns.
     pub restore_points: Vec<Block>,
+    /// The object that holds the stack protector's guard.
+    pub stack_protector: Option<FrameIndex>,
+    /// The object that holds the context for `setjmp`-based exceptions.
+    pub function_context: Option<FrameIndex>,
+}
+
+impl Frame {
+    pub(super) fn clear(&mut self) {
+        self.objects.clear();
+        self.variables.clear();
+        self.save_points.clear();
+        self.restore_points.clear();
+        (self.stack_size, self.stack_protector, self.function_context) = (0, None, None);
+    }
 }
 
 impl Index<FrameIndex> for Frame {

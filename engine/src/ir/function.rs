@@ -7,10 +7,12 @@ use slotmap::SlotMap;
 
 use super::block::BlockRowVec;
 use super::instruction::{ExtraVec, RowVec};
+use super::kept::KeptText;
 use super::operand::Operands;
 use super::{
     Annotations, ArgumentRegister, Block, Cfi, CfiId, CustomMaskId, Edge, Frame, Inst, InstHandle,
-    Literal, LiteralId, LiveIn, MemoryAccess, MemoryList, Str, Strings, Symbol, SymbolId, VirtReg,
+    Literal, LiteralId, LiveIn, MemoryAccess, MemoryList, Reg, Str, Strings, Symbol, SymbolId,
+    VirtReg,
 };
 use crate::debug::{Expressions, InlineLocation, Location, Metadata, Node, Substitutions};
 use crate::table::{Interner, ListInterner};
@@ -38,6 +40,24 @@ pub struct Properties {
 pub struct VirtRegInfo {
     /// Its register class.
     pub class: Option<RegClass>,
+    /// The register that the allocator should try to share with.
+    pub preferred: Option<Reg>,
+    /// In place of a class: GlobalISel's register bank, or `_` for none.
+    pub bank: Str,
+    /// GlobalISel's type for it, as MIR spells it.
+    pub generic_type: Str,
+}
+
+impl VirtRegInfo {
+    /// A register of a class.
+    pub fn of(class: RegClass) -> Self {
+        Self { class: Some(class), ..Self::default() }
+    }
+
+    /// Whether it has a class or a bank. A number that the text passes over has neither.
+    pub fn is_declared(&self) -> bool {
+        self.class.is_some() || self.bank != Str::EMPTY
+    }
 }
 
 /// A register in which the function receives a value.
@@ -95,6 +115,7 @@ pub struct Function {
     /// Source locations that have no node in the module.
     pub inline_locations: Interner<InlineLocation, Location>,
 
+    pub(crate) kept: KeptText,
     pub(crate) substitutions: Substitutions,
     pub(crate) highest_number: u32,
     pub(super) blocks: BlockRowVec,
@@ -130,6 +151,7 @@ impl Function {
             memory_lists: Default::default(),
             expressions: Default::default(),
             inline_locations: Default::default(),
+            kept: Default::default(),
             substitutions: Default::default(),
             highest_number: 0,
             blocks: Default::default(),
@@ -141,6 +163,26 @@ impl Function {
             annotations: Default::default(),
             argument_registers: Default::default(),
             handles: Default::default(),
+        }
+    }
+
+    /// Makes it what [`Self::new`] would give, but keeps its memory for reuse.
+    pub fn reset(&mut self, name: &str, triple: Triple, metadata: Arc<Metadata>) {
+        // Every field is named, so that a new one cannot be forgotten.
+        macro_rules! reset {
+            (clear: $($table:ident),+; set: $($field:ident = $value:expr),+) => {
+                let Self { $($table,)+ $($field: _,)+ } = self;
+                $($table.clear();)+
+                $(self.$field = $value;)+
+            };
+        }
+        reset! {
+            clear: frame, virtual_registers, live_ins, jump_tables, strings, symbols, literals, cfi,
+                custom_masks, memory_lists, expressions, inline_locations, kept, substitutions,
+                blocks, edges, block_live_ins, insts, operands, extras, annotations,
+                argument_registers, handles;
+            set: name = self.strings.intern(name), triple = triple, metadata = metadata,
+                properties = Properties::default(), subprogram = None, highest_number = 0
         }
     }
 

@@ -141,8 +141,27 @@ impl InstRow {
     }
 }
 
+/// Equal for copies of one row, which therefore have the same text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct SharedRow(Opcode, u16, OperandId, InstFlags, DebugLoc, u32);
+
+impl SharedRow {
+    /// A number that differs between rows which were made one after another.
+    #[inline]
+    pub(crate) fn spread(self) -> usize {
+        (self.2.0.wrapping_mul(0x9e37_79b9) >> 16) as usize
+    }
+}
+
 /// Reading instructions.
 impl Function {
+    #[inline]
+    pub(crate) fn shared_row(&self, inst: Inst) -> SharedRow {
+        let Row { opcode, operand_count, first_operand, flags, location, extra, .. } =
+            self.row(inst).0;
+        SharedRow(opcode, operand_count, first_operand, flags, location, extra)
+    }
+
     /// How many instructions there are, debug ones included.
     #[inline]
     pub fn inst_count(&self) -> usize {

@@ -32,9 +32,10 @@ bitflags! {
 }
 
 /// The memory that an access reaches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum MemoryTarget {
     /// Nothing is known.
+    #[default]
     Unknown,
     /// What an IR pointer points to, as MIR spells the pointer.
     Ir(Str),
@@ -50,8 +51,23 @@ pub enum MemoryTarget {
     JumpTable,
 }
 
+/// What MIR text says of an access that no pass reads. The default says nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct MemorySpelling {
+    /// A bit for each of the target's memory operand flags.
+    pub(crate) target_flags: u8,
+    /// The synchronisation scope and orderings.
+    pub(crate) atomic: Str,
+    /// The type, unless it is a common scalar.
+    pub(crate) ty: Str,
+    /// Memory that [`MemoryTarget`] has no name for.
+    pub(crate) target: Str,
+    /// Hints such as `!tbaa`, each after its comma.
+    pub(crate) hints: Str,
+}
+
 /// One memory operand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct MemoryAccess {
     /// Its nature.
     pub flags: MemoryFlags,
@@ -61,4 +77,15 @@ pub struct MemoryAccess {
     pub target: MemoryTarget,
     /// Where it starts within the target.
     pub offset: i64,
+    /// The target's alignment as a power of two. `None` means the size, rounded up to one.
+    pub log_alignment: Option<u8>,
+    /// What else its MIR text says.
+    pub spelling: MemorySpelling,
+}
+
+impl MemoryAccess {
+    /// A naturally aligned access with no hints.
+    pub fn new(flags: MemoryFlags, bytes: Option<u32>, target: MemoryTarget, offset: i64) -> Self {
+        Self { flags, bytes, target, offset, ..Self::default() }
+    }
 }

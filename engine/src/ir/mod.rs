@@ -9,6 +9,7 @@ mod cloning;
 mod frame;
 mod function;
 mod instruction;
+mod kept;
 mod memory;
 mod operand;
 mod records;
@@ -19,8 +20,9 @@ pub use block::{Block, BlockAttributes, BlockId, Edge, LiveIn};
 pub use cfi::{Cfi, CfiId, CfiKind};
 pub use frame::{Frame, FrameIndex, FrameObject, FrameVariable, ObjectKind};
 pub use function::{Function, FunctionLiveIn, JumpTable, Properties, VirtRegInfo};
+pub(crate) use instruction::SharedRow;
 pub use instruction::{Inst, InstFlags, InstHandle, InstRow, StaleHandle};
-pub use memory::{MemoryAccess, MemoryFlags, MemoryList, MemoryTarget};
+pub use memory::{MemoryAccess, MemoryFlags, MemoryList, MemorySpelling, MemoryTarget};
 pub use operand::{
     CustomMaskId, Literal, LiteralId, Operand, OperandId, Referent, Reg, RegFlags, RegOperand,
     Symbol, SymbolId, VirtReg,

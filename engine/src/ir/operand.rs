@@ -265,6 +265,11 @@ impl Operands {
         self.rows.kind.len()
     }
 
+    pub(super) fn clear(&mut self) {
+        self.rows.clear();
+        self.wide.clear();
+    }
+
     #[inline(always)]
     pub(super) fn push(&mut self, operand: Operand) {
         let mut spill = |bits: u64| {

@@ -35,10 +35,18 @@ pub struct Annotations {
     pub called_global: Option<CalledGlobal>,
     /// Its call-site record: see [`Function::call_site`].
     pub(crate) call_site: Option<Span>,
+    /// The record's `calleeTypeIds`, as MIR spells them.
+    pub(crate) callee_types: Str,
     pub(crate) handle: Option<InstHandle>,
 }
 
 impl Function {
+    /// The instructions that have annotations, in layout order.
+    pub(crate) fn annotated(&self) -> impl Iterator<Item = (super::Inst, &Annotations)> {
+        let count = if self.annotations.is_empty() { 0 } else { self.inst_count() };
+        self.all_insts().take(count).filter_map(|inst| Some((inst, self.annotations(inst)?)))
+    }
+
     /// Records that `row` is a call whose arguments are in these registers.
     pub fn set_call_site(&mut self, row: &mut InstRow, arguments: &[ArgumentRegister]) {
         let span = Span::append(&mut self.argument_registers, arguments.iter().copied());

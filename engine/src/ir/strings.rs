@@ -50,6 +50,13 @@ impl Strings {
         }
         id
     }
+
+    /// Forgets every string and keeps the memory.
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.spans.clear();
+        self.index.clear();
+    }
 }
 
 impl Index<Str> for Strings {

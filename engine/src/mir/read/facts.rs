@@ -1,0 +1,118 @@
+//! Attributes and module flags. Few passes need them, so the IR is searched only when one asks.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+
+use super::Module;
+use super::cursor::{Cursor, unquote};
+use super::module::global_name;
+use crate::mir::error::Parsed;
+
+#[derive(Debug, Default)]
+pub(super) struct Facts<'a> {
+    /// For each function, the text after its parameters.
+    functions: FxHashMap<Cow<'a, str>, &'a str>,
+    /// The text of each `attributes #N`, by its `#N`.
+    groups: FxHashMap<&'a str, &'a str>,
+    /// The nodes of `!llvm.module.flags`, each as `!N`.
+    flag_nodes: Vec<&'a str>,
+    /// The nodes shaped like an integer module flag.
+    flags: FxHashMap<&'a str, (&'a str, i64)>,
+}
+
+impl<'a> Facts<'a> {
+    fn read(mut cursor: Cursor<'a>) -> Self {
+        let mut facts = Self::default();
+        while !cursor.is_done() {
+            // A line that cannot be understood states no fact. Judging the IR is left to llc.
+            let _ = facts.read_line(cursor.within(cursor.at, cursor.line_end()));
+            cursor.next_line();
+        }
+        facts
+    }
+
+    fn read_line(&mut self, mut line: Cursor<'a>) -> Parsed {
+        line.blanks();
+        let start = line.at;
+        if line.eat_keyword("define") || line.eat_keyword("declare") {
+            let name = unquote(global_name(&mut line)?);
+            line.parenthesised(false)?;
+            self.functions.insert(name, &line.text[line.at..]);
+        } else if line.eat_keyword("attributes") {
+            let group = line.take_while(|byte| byte == b'#' || byte.is_ascii_digit());
+            self.groups.insert(group, &line.text[line.at..]);
+        } else if line.eat_keyword("!llvm.module.flags") {
+            self.flag_nodes.extend(words(&line.text[line.at..]).filter(|word| word.len() > 1));
+        } else if line.eat("!") {
+            line.word();
+            let node = line.since(start);
+            if line.eat_mark("=") && line.eat("!{") && line.eat_mark("i32") {
+                line.signed()?;
+                line.expect(",")?;
+                line.expect("!")?;
+                let name = line.ir_name()?.trim_matches('"');
+                line.expect(",")?;
+                line.word();
+                line.spaces();
+                self.flags.insert(node, (name, line.signed()?));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Splits at blanks, commas and braces that are outside quotes.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let mut is_quoted = false;
+    text.split(move |next: char| {
+        is_quoted ^= next == '"';
+        !is_quoted && matches!(next, ' ' | '\t' | '\r' | ',' | '{' | '}')
+    })
+}
+
+/// The attributes of an IR function. One that the IR lacks has none.
+#[derive(Clone, Copy, Debug)]
+pub struct IrAttributes<'a> {
+    facts: &'a Facts<'a>,
+    text: &'a str,
+}
+
+impl<'a> IrAttributes<'a> {
+    /// Whether it has an attribute, such as `optsize` or `returns_twice`.
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    /// The value of an attribute, such as `target-features`; empty for one that has none.
+    pub fn get(&self, name: &str) -> Option<&'a str> {
+        let expand = |word| words(self.facts.groups.get(word).copied().unwrap_or(word));
+        words(self.text).flat_map(expand).find_map(|attribute| {
+            let (key, value) = attribute.split_once(['=', '(']).unwrap_or((attribute, ""));
+            (key.trim_matches('"') == name).then(|| value.trim_matches(['"', ')']))
+        })
+    }
+}
+
+impl<'a> Module<'a> {
+    fn facts(&self) -> &Facts<'a> {
+        let range = self.ir.clone().unwrap_or_default();
+        let ir = Cursor { text: &self.text[..range.end], at: range.start };
+        self.facts.get_or_init(|| Facts::read(ir))
+    }
+
+    /// The attributes of a function that the IR defines or declares. `global` is its name, either
+    /// plain or as spelt after an `@`.
+    pub fn attributes(&self, global: &str) -> IrAttributes<'_> {
+        let facts = self.facts();
+        let text = facts.functions.get(&*unquote(global)).copied().unwrap_or_default();
+        IrAttributes { facts, text }
+    }
+
+    /// The value of an integer module flag, such as `Code Model` or `PIC Level`.
+    pub fn flag(&self, name: &str) -> Option<i64> {
+        let facts = self.facts();
+        let mut flags = facts.flag_nodes.iter().filter_map(|node| facts.flags.get(node));
+        flags.find(|(key, _)| *key == name).map(|&(_, value)| value)
+    }
+}

@@ -1,0 +1,25 @@
+//! The reader. `cursor` and `yaml` know the lexical rules, `module`, `metadata` and `facts` read the
+//! file's head, and the rest parse one function.
+
+mod blocks;
+mod cursor;
+mod expression;
+mod facts;
+mod frame;
+mod function;
+mod instruction;
+mod keys;
+mod memory;
+mod metadata;
+mod module;
+mod numbering;
+mod operand;
+mod records;
+mod register;
+mod yaml;
+
+pub(super) use cursor::unquote;
+pub use facts::IrAttributes;
+pub use function::Parser;
+pub use keys::setting;
+pub use module::Module;

@@ -1,0 +1,278 @@
+//! A MIR file, split into its documents.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use memchr::{memchr_iter, memmem};
+use rustc_hash::FxHashMap;
+
+use super::cursor::{Cursor, unquote};
+use super::facts::Facts;
+use super::keys;
+use super::metadata::Nodes;
+use super::numbering::Numbering;
+use super::yaml::Yaml;
+use crate::debug::{Metadata, Node};
+use crate::mir::error::{Error, Fault, Parsed, count_lines, fail};
+use crate::target::Triple;
+
+/// Where a function's text is.
+#[derive(Clone, Debug)]
+pub(super) struct Document {
+    pub range: Range<usize>,
+    /// The line that `range` starts on.
+    pub line: u32,
+}
+
+/// A MIR file whose functions are yet to be parsed: see [`super::Parser`].
+#[derive(Debug)]
+pub struct Module<'a> {
+    name: &'a str,
+    pub(super) text: &'a str,
+    /// The IR document, from its `--- |`.
+    pub(super) ir: Option<Range<usize>>,
+    pub(super) documents: Vec<Document>,
+    triple: Triple,
+    metadata: Arc<Metadata>,
+    pub(super) node_numbers: Numbering,
+    /// Each function that the IR defines, with its subprogram.
+    pub(super) definitions: FxHashMap<Cow<'a, str>, Option<Node>>,
+    pub(super) facts: OnceLock<Facts<'a>>,
+    line_starts: OnceLock<Vec<u32>>,
+}
+
+impl<'a> Module<'a> {
+    /// Splits a file and reads its debug metadata. `name` is for errors, and `default_triple`
+    /// serves a file that names no triple.
+    pub fn read(
+        name: &'a str,
+        bytes: &'a [u8],
+        default_triple: Option<Triple>,
+    ) -> Result<Self, Error> {
+        let text = decode(name, bytes)?;
+        let place = |fault| Error::at(name, text, 0, 1, fault);
+        let (ir, documents) = split(name, text).map_err(place)?;
+        if ir.is_none() && documents.is_empty() {
+            return Err(Error::in_file(name, "the file holds no MIR"));
+        }
+        let range = ir.clone().unwrap_or_default();
+        let head = Head::read(Cursor { text: &text[..range.end], at: range.start });
+        let Head { triple, mut nodes, definitions } = head.map_err(place)?;
+        let Some(triple) = triple.or(default_triple) else {
+            let message = "the file names no target triple: give one with --triple";
+            return Err(Error::in_file(name, message));
+        };
+        let metadata = nodes.parse().map_err(place)?;
+        let definitions = definitions.into_iter().map(|(name, attachment)| {
+            let subprogram = attachment.map(|cursor| nodes.subprogram(&metadata, cursor));
+            Ok((name, subprogram.transpose()?))
+        });
+        Ok(Self {
+            name,
+            text,
+            ir,
+            documents,
+            triple,
+            definitions: definitions.collect::<Parsed<_>>().map_err(place)?,
+            metadata: Arc::new(metadata),
+            node_numbers: nodes.numbers,
+            facts: OnceLock::new(),
+            line_starts: OnceLock::new(),
+        })
+    }
+
+    /// The file's name, as given to [`Self::read`].
+    pub fn name(&self) -> &'a str {
+        self.name
+    }
+
+    /// The target of its functions.
+    pub fn triple(&self) -> Triple {
+        self.triple
+    }
+
+    /// Its debug metadata.
+    pub fn metadata(&self) -> &Arc<Metadata> {
+        &self.metadata
+    }
+
+    /// How many functions it has.
+    pub fn function_count(&self) -> usize {
+        self.documents.len()
+    }
+
+    /// A function's name, found without parsing the function. Empty if its text is too broken to tell.
+    pub fn function_name(&self, index: usize) -> Cow<'a, str> {
+        keys::function_name(self.document(index)).unwrap_or_default()
+    }
+
+    /// The size of a function's text.
+    pub fn function_bytes(&self, index: usize) -> usize {
+        self.documents[index].range.len()
+    }
+
+    /// The text of a line, counted from 1.
+    pub fn line(&self, number: u32) -> Option<&'a str> {
+        let starts = self.line_starts.get_or_init(|| {
+            let later = memchr_iter(b'\n', self.text.as_bytes()).map(|end| end as u32 + 1);
+            std::iter::once(0).chain(later).collect()
+        });
+        self.text[*starts.get(number.checked_sub(1)? as usize)? as usize..].lines().next()
+    }
+
+    /// Appends the IR document, if there is one. Only its line ends may change, to `\n`.
+    pub fn print_head(&self, out: &mut Vec<u8>) {
+        let Some(range) = self.ir.clone() else { return };
+        let (ir, mut start) = (self.text[range].trim_end_matches('\r').as_bytes(), 0);
+        for end in memmem::find_iter(ir, "\r\n") {
+            out.extend_from_slice(&ir[start..end]);
+            start = end + 1;
+        }
+        out.extend_from_slice(&ir[start..]);
+        out.extend_from_slice(b"\n...\n");
+    }
+
+    pub(super) fn document(&self, index: usize) -> Yaml<'a> {
+        let range = &self.documents[index].range;
+        Yaml::document(Cursor { text: &self.text[..range.end], at: range.start })
+    }
+
+    /// Places a fault that was found in a function's text.
+    pub(super) fn error(&self, index: usize, fault: Fault) -> Error {
+        let document = &self.documents[index];
+        Error::at(self.name, self.text, document.range.start, document.line, fault)
+    }
+}
+
+fn not_mir(what: &str, name: &str) -> String {
+    format!(
+        "this is LLVM {what}, not MIR: make MIR from it with \
+         `llc-22 -stop-before=livedebugvalues {name} -o out.mir`"
+    )
+}
+
+fn decode<'a>(name: &str, bytes: &'a [u8]) -> Result<&'a str, Error> {
+    if bytes.starts_with(b"BC\xc0\xde") || bytes.starts_with(b"\xde\xc0\x17\x0b") {
+        return Err(Error::in_file(name, not_mir("bitcode", name)));
+    } else if u32::try_from(bytes.len()).is_err() {
+        return Err(Error::in_file(name, "the file is larger than the limit of 4 GiB"));
+    }
+    match str::from_utf8(bytes) {
+        Ok(text) => Ok(text.strip_prefix('\u{feff}').unwrap_or(text)),
+        Err(error) => {
+            let line = 1 + memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count();
+            Err(Error::in_file(name, format!("line {line} is not UTF-8 text")))
+        }
+    }
+}
+
+/// The start of each line that is `---` or `...`, alone or before a space.
+fn markers(text: &str) -> impl Iterator<Item = usize> {
+    let bytes = text.as_bytes();
+    let after = move |needle| memmem::find_iter(bytes, needle).map(|end| end + 1).peekable();
+    let (mut starts, mut ends) = (after("\n---"), after("\n..."));
+    let later = std::iter::from_fn(move || {
+        let next_start = starts.peek().copied().unwrap_or(usize::MAX);
+        ends.next_if(|&end| end < next_start).or_else(|| starts.next())
+    });
+    let first = (text.starts_with("---") || text.starts_with("...")).then_some(0);
+    first
+        .into_iter()
+        .chain(later)
+        .filter(|at| bytes.get(at + 3).is_none_or(u8::is_ascii_whitespace))
+}
+
+/// Finds the IR document and the functions' documents.
+fn split(name: &str, text: &str) -> Parsed<(Option<Range<usize>>, Vec<Document>)> {
+    let (mut ir, mut documents) = (None, Vec::new());
+    let (mut start, mut counted, mut line) = (0usize, 0, 1);
+    for end in markers(text).chain([text.len()]) {
+        let mut yaml = Yaml::document(Cursor { text: &text[..end], at: start });
+        yaml.skip_space();
+        let is_first = ir.is_none() && documents.is_empty();
+        if is_first && yaml.cursor.peek() == b'|' {
+            ir = Some(
+                start.saturating_sub(3)..start + without_final_comments(&text[start..end]).len(),
+            );
+        } else if start == 0 && sees_ir(yaml.cursor) {
+            return fail(yaml.cursor.at, not_mir("IR", name));
+        } else if !yaml.cursor.is_done() {
+            line += count_lines(&text[counted..start]);
+            counted = start;
+            documents.push(Document { range: start..end, line });
+        }
+        start = end + 3;
+    }
+    Ok((ir, documents))
+}
+
+fn sees_ir(cursor: Cursor) -> bool {
+    let openings = [";", "source_filename", "target ", "define ", "declare ", "@"];
+    openings.iter().any(|opening| cursor.sees(opening))
+}
+
+/// The IR document without its last line end, and without the YAML comments and empty lines after it.
+fn without_final_comments(mut ir: &str) -> &str {
+    while let Some((before, last)) = ir.rsplit_once('\n')
+        && (last.starts_with('#') || matches!(last, "" | "\r"))
+    {
+        ir = before;
+    }
+    ir
+}
+
+/// What one walk over the IR's lines finds.
+struct Head<'a> {
+    triple: Option<Triple>,
+    nodes: Nodes<'a>,
+    /// Each function's name, and the place of its `!dbg` node.
+    definitions: Vec<(Cow<'a, str>, Option<Cursor<'a>>)>,
+}
+
+impl<'a> Head<'a> {
+    fn read(mut cursor: Cursor<'a>) -> Parsed<Self> {
+        let mut head = Self { triple: None, nodes: Nodes::new(cursor), definitions: Vec::new() };
+        while !cursor.is_done() {
+            cursor.blanks();
+            match cursor.peek() {
+                b'!' if cursor.peek_ahead(1).is_ascii_digit() => head.nodes.add(&mut cursor)?,
+                b'd' if cursor.eat_keyword("define") => {
+                    let name = unquote(global_name(&mut cursor)?);
+                    head.definitions.push((name, debug_attachment(&mut cursor)));
+                }
+                b't' if cursor.eat_keyword("target") && cursor.eat_keyword("triple") => {
+                    cursor.expect("=")?;
+                    let start = cursor.at;
+                    head.triple = match &*unquote(cursor.ir_name()?) {
+                        "" => None,
+                        triple => Some(Triple::parse(triple).or_else(|error| fail(start, error))?),
+                    };
+                }
+                _ => {}
+            }
+            cursor.next_line();
+        }
+        Ok(head)
+    }
+}
+
+/// The name that a `define` or `declare` gives, as spelt after its `@`.
+pub(super) fn global_name<'a>(cursor: &mut Cursor<'a>) -> Parsed<&'a str> {
+    cursor.skip_while(|byte| byte != b'@');
+    cursor.expect("@")?;
+    cursor.ir_name()
+}
+
+/// Finds the `!dbg` of a definition, whose header ends on the first line with a brace.
+fn debug_attachment<'a>(cursor: &mut Cursor<'a>) -> Option<Cursor<'a>> {
+    let start = cursor.at;
+    cursor.at = memchr::memchr(b'{', cursor.rest()).map_or(cursor.text.len(), |far| start + far);
+    cursor.at = cursor.line_end();
+    let header = cursor.since(start);
+    // A body on the header's line has attachments of its own, each after a comma.
+    let (found, _) = header.match_indices("!dbg").find(|&(at, _)| !header[..at].ends_with(", "))?;
+    let mut node = cursor.within(start + found + "!dbg".len(), cursor.at);
+    node.spaces();
+    Some(node)
+}
