@@ -27,6 +27,6 @@ pub use operand::{
     CustomMaskId, Literal, LiteralId, Operand, OperandId, Referent, Reg, RegFlags, RegOperand,
     Symbol, SymbolId, VirtReg,
 };
-pub use records::{Annotations, ArgumentRegister, CalledGlobal};
+pub use records::{Annotations, ArgumentRegister, CalledGlobal, PrefetchTarget};
 pub use rewrite::Rewrite;
 pub use strings::{Str, Strings};

@@ -1,6 +1,7 @@
-//! Rare facts about an instruction. They hang on its row, so they move with it and die with it.
+//! Records: rare facts about instructions and blocks. Those of an instruction hang on its row,
+//! so they move with it and die with it.
 
-use super::{Function, InstHandle, InstRow, Str};
+use super::{Block, BlockId, Function, Inst, InstHandle, InstRow, Str};
 use crate::table::Span;
 use crate::target::PhysReg;
 
@@ -20,6 +21,15 @@ pub struct CalledGlobal {
     pub callee: Str,
     /// LLVM's target operand flags for it.
     pub flags: u32,
+}
+
+/// A place whose code is worth prefetching. MIR has no syntax for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PrefetchTarget {
+    /// The block, by the id that no edit changes.
+    pub block: BlockId,
+    /// How many of the block's calls come before the place: 0 is the block's head.
+    pub position: u32,
 }
 
 /// What few instructions have. An empty string means that the attachment is absent.
@@ -42,7 +52,7 @@ pub struct Annotations {
 
 impl Function {
     /// The instructions that have annotations, in layout order.
-    pub(crate) fn annotated(&self) -> impl Iterator<Item = (super::Inst, &Annotations)> {
+    pub(crate) fn annotated(&self) -> impl Iterator<Item = (Inst, &Annotations)> {
         let count = if self.annotations.is_empty() { 0 } else { self.inst_count() };
         self.all_insts().take(count).filter_map(|inst| Some((inst, self.annotations(inst)?)))
     }
@@ -54,7 +64,51 @@ impl Function {
     }
 
     /// The argument registers of a call, if it has a call-site record.
-    pub fn call_site(&self, inst: super::Inst) -> Option<&[ArgumentRegister]> {
+    pub fn call_site(&self, inst: Inst) -> Option<&[ArgumentRegister]> {
         Some(&self.argument_registers[self.annotations(inst)?.call_site?.range()])
+    }
+
+    /// [`Self::set_call_site`] for an instruction in the layout.
+    pub fn add_call_site(&mut self, inst: Inst, arguments: &[ArgumentRegister]) {
+        let mut row = self.row(inst);
+        self.set_call_site(&mut row, arguments);
+        self.set_row(inst, row);
+    }
+
+    /// Every call-site record, in layout order.
+    pub fn call_sites(&self) -> impl Iterator<Item = (Inst, &[ArgumentRegister])> {
+        self.annotated().filter_map(|(inst, _)| Some((inst, self.call_site(inst)?)))
+    }
+
+    /// Records that the call `inst` reaches the global `callee`, in place of any that it had.
+    pub fn add_called_global(&mut self, inst: Inst, callee: &str, flags: u32) {
+        let (callee, mut row) = (self.strings.intern(callee), self.row(inst));
+        self.annotate(&mut row).called_global = Some(CalledGlobal { callee, flags });
+        self.set_row(inst, row);
+    }
+
+    /// The global that a call is recorded to reach.
+    pub fn called_global(&self, inst: Inst) -> Option<CalledGlobal> {
+        self.annotations(inst)?.called_global
+    }
+
+    /// Every called-global record, in layout order.
+    pub fn called_globals(&self) -> impl Iterator<Item = (Inst, CalledGlobal)> + '_ {
+        self.annotated().filter_map(|(inst, found)| Some((inst, found.called_global?)))
+    }
+
+    /// A block's `bb_id`.
+    pub fn block_id(&self, block: Block) -> Option<BlockId> {
+        self.attributes(block).id
+    }
+
+    /// Gives a block its `bb_id`, which no other block may have.
+    pub fn set_block_id(&mut self, block: Block, id: BlockId) {
+        self.attributes_mut(block).id = Some(id);
+    }
+
+    /// The block that has this id, by linear search.
+    pub fn block_with_id(&self, id: BlockId) -> Option<Block> {
+        self.blocks().find(|&block| self.block_id(block) == Some(id))
     }
 }
