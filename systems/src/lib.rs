@@ -7,7 +7,9 @@ pub mod cfg;
 pub mod check;
 pub mod dominators;
 mod failure;
+pub mod sink;
 mod spares;
+pub mod uses;
 
 pub use failure::{Diagnostic, Failure};
 pub use spares::{Recyclable, Spares};

@@ -1,4 +1,5 @@
 //! Tests against LLVM 22, gdb and qemu. Each topic is a module. A missing tool fails its tests.
 
 mod sample;
+mod sinking;
 mod targets;

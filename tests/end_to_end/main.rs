@@ -1,1 +1,3 @@
 //! End-to-end tests that need only Rust. Each topic is a module.
+
+mod sinking;

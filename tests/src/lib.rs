@@ -3,6 +3,7 @@
 pub mod dwarf;
 pub mod llvm;
 pub mod paths;
+pub mod sinking;
 pub mod tool;
 
 pub use llvm::Flavour;

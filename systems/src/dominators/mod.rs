@@ -10,6 +10,7 @@ use bevy_ecs::prelude::*;
 use mirecs_engine::ir::{Block, Function};
 use mirecs_engine::table::Id;
 
+use crate::Spares;
 use crate::cfg::{Cfg, Lacking};
 use solver::Solver;
 
@@ -145,9 +146,10 @@ pub fn analyse_dominators(
     mut commands: Commands,
     functions: Query<(Entity, &Function, &Cfg), Lacking<Dominators>>,
     mut builder: Local<DominatorBuilder>,
+    mut spares: Spares<Dominators>,
 ) {
     for (entity, function, cfg) in &functions {
-        let mut dominators = Dominators::default();
+        let mut dominators = spares.take();
         builder.build(function, cfg, &mut dominators);
         commands.entity(entity).insert(dominators);
     }

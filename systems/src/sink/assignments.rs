@@ -1,0 +1,169 @@
+//! Answers whether an assignment is still in force at the head of a block that it dominates.
+
+use mirecs_engine::debug::{DebugLoc, Fragment, Node};
+use mirecs_engine::ir::{Block, Function, Inst};
+use mirecs_engine::table::{Groups, Id, refill};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::cfg::Cfg;
+
+/// Keeps the searches for all of a function's debug users linear in its size.
+/// A search that runs out gives up, which costs a location but never gives a wrong one.
+#[derive(Debug, Default)]
+pub(super) struct Budget(usize);
+
+impl Budget {
+    /// The steps that a function brings for each instruction and block, and that each search is sure of.
+    const STEPS: usize = 32;
+
+    pub(super) fn for_function(function: &Function) -> Self {
+        Self(Self::STEPS * (function.inst_count() + function.block_count()))
+    }
+
+    pub(super) fn allow_one_more(&mut self) {
+        self.0 += Self::STEPS;
+    }
+
+    #[inline]
+    pub(super) fn spend(&mut self) -> Option<()> {
+        self.0 = self.0.checked_sub(1)?;
+        Some(())
+    }
+}
+
+/// A variable, with the call that its scope was inlined at.
+type Variable = (Node, DebugLoc);
+
+/// Where an instruction stands: its block's position in [`Cfg::order`], then its row.
+type Place = (u32, Inst);
+
+/// The assignments to the variables in question.
+#[derive(Debug, Default)]
+pub(super) struct Assignments {
+    nodes: FxHashSet<Node>,
+    variables: FxHashMap<Variable, u32>,
+    found: Vec<(u32, Place)>,
+    /// Each variable's assignments, in order.
+    places: Groups<Place>,
+    /// For each block, the assignment whose search last came by.
+    visited_for: Vec<Option<Inst>>,
+    pending: Vec<Block>,
+}
+
+fn variable(function: &Function, inst: Inst, node: Node) -> Variable {
+    (node, function.location(function.debug_loc(inst)).map_or(DebugLoc::NONE, |it| it.inlined_at))
+}
+
+fn fragment(function: &Function, inst: Inst) -> Option<Fragment> {
+    Fragment::split(&function.expressions[function.debug_value(inst)?.expression]).0
+}
+
+impl Assignments {
+    /// Prepares for one question about each of `subjects`.
+    pub(super) fn index(
+        &mut self,
+        function: &Function,
+        cfg: &Cfg,
+        subjects: impl Iterator<Item = Inst>,
+    ) {
+        self.nodes.clear();
+        self.variables.clear();
+        for subject in subjects {
+            if let Some(value) = function.debug_value(subject) {
+                let next = self.variables.len() as u32;
+                self.variables.entry(variable(function, subject, value.variable)).or_insert(next);
+                self.nodes.insert(value.variable);
+            }
+        }
+        if self.nodes.is_empty() {
+            return;
+        }
+        self.found.clear();
+        for (position, &block) in (0..).zip(cfg.order()) {
+            for inst in function.insts(block) {
+                if let Some(value) = function.debug_value(inst)
+                    && self.nodes.contains(&value.variable)
+                    && let Some(&id) = self.variables.get(&variable(function, inst, value.variable))
+                {
+                    self.found.push((id, (position, inst)));
+                }
+            }
+        }
+        let found = self.found.iter().map(|&(id, place)| (id as usize, place));
+        self.places.fill(self.variables.len(), found);
+        refill(&mut self.visited_for, function.block_count(), None);
+    }
+
+    /// Succeeds only if `subject`, in block `from`, is the last assignment to its bits on every path to the head of `to`.
+    /// `from` strictly dominates `to`, and lies in every loop that `to` lies in.
+    pub(super) fn prove_in_force(
+        &mut self,
+        function: &Function,
+        cfg: &Cfg,
+        subject: Inst,
+        from: Block,
+        to: Block,
+        budget: &mut Budget,
+    ) -> Option<()> {
+        let node = function.debug_value(subject)?.variable;
+        let places = &self.places[self.variables[&variable(function, subject, node)] as usize];
+        let (start, end) = (cfg.position(from)? as u32, cfg.position(to)? as u32);
+        // Loops are consecutive in the order, so every path between the two blocks stays between their positions.
+        let places = &places[places.partition_point(|&place| place <= (start, subject))..];
+        let places = &places[..places.partition_point(|&(position, _)| position < end)];
+        let bits = fragment(function, subject);
+        let first_rival = |places: &[Place], last: u32, budget: &mut Budget| {
+            for &(position, inst) in places.iter().take_while(|place| place.0 <= last) {
+                budget.spend()?;
+                if Fragment::overlap(bits, fragment(function, inst)) {
+                    return Some(Some(position));
+                }
+            }
+            Some(None)
+        };
+
+        // An exception or an `asm goto` may leave `from` before the assignment.
+        let leaves_early = |block: Block| {
+            let attributes = function.attributes(block);
+            attributes.is_landing_pad || attributes.is_inline_asm_target
+        };
+        let mut nearest = first_rival(places, end, budget)?.unwrap_or(end);
+        if nearest == start {
+            return None;
+        } else if cfg.predecessors(to) == [from] {
+            return Some(());
+        }
+        for edge in function.successors(from) {
+            budget.spend()?;
+            if leaves_early(edge.to) {
+                nearest = start;
+            }
+        }
+        if nearest == end {
+            return Some(());
+        }
+
+        // Some rival stands between the two in the order, so see whether it is on a path.
+        self.pending.clear();
+        self.pending.push(to);
+        while let Some(block) = self.pending.pop() {
+            for &source in cfg.predecessors(block) {
+                budget.spend()?;
+                if source == from && leaves_early(block) {
+                    return None;
+                }
+                if source != from
+                    && self.visited_for[source.index()].replace(subject) != Some(subject)
+                    && let Some(position) = cfg.position(source).map(|position| position as u32)
+                {
+                    let inside = &places[places.partition_point(|place| place.0 < position)..];
+                    if first_rival(inside, position, budget)?.is_some() {
+                        return None;
+                    }
+                    self.pending.push(source);
+                }
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,213 @@
+//! `machine-sink`: moves instructions of a function in SSA form down to the blocks that need them.
+//!
+//! One sweep from the bottom up sends each instruction straight to its last block, so nothing moves twice.
+//! Where code goes is settled without a look at debug instructions, which are mended afterwards.
+
+mod assignments;
+mod coalesce;
+mod debug;
+mod effects;
+mod placement;
+mod sites;
+
+use bevy_ecs::prelude::*;
+use fixedbitset::FixedBitSet;
+use mirecs_engine::ir::{Block, Function, Inst, InstRow, Operand, RegFlags, RegOperand, Rewrite};
+use mirecs_engine::table::Id;
+
+use crate::cfg::Cfg;
+use crate::dominators::Dominators;
+use crate::uses::{UseLists, is_debug, virtual_operand};
+use crate::{Diagnostic, Failure};
+use coalesce::Coalescer;
+use debug::DebugMender;
+use effects::is_phi;
+use placement::Placer;
+
+/// The analyses that sinking reads. It leaves all but the use lists valid.
+#[derive(Clone, Copy, Debug)]
+pub struct Analyses<'a> {
+    /// The function's control flow.
+    pub cfg: &'a Cfg,
+    /// Its dominators.
+    pub dominators: &'a Dominators,
+    /// Its use lists.
+    pub uses: &'a UseLists,
+}
+
+/// What sinking did to a function.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Changes {
+    /// How many instructions moved to another block.
+    pub sunk: usize,
+    /// How many copies were deleted.
+    pub coalesced: usize,
+}
+
+/// An instruction on its way to the head of a block.
+#[derive(Clone, Copy, Debug)]
+struct Arrival {
+    block: Block,
+    /// The move that it is, or follows. A later move stands higher in the block.
+    rank: u32,
+    /// The debug instruction that it restates, if it is no move.
+    restates: Option<Inst>,
+    row: InstRow,
+}
+
+/// Scratch memory for sinking.
+#[derive(Debug, Default)]
+pub struct Sinker {
+    coalescer: Coalescer,
+    placer: Placer,
+    mender: DebugMender,
+    /// The registers that live longer than they did, by their names before coalescing.
+    prolonged: FixedBitSet,
+    /// The instructions whose operands change.
+    edited: FixedBitSet,
+    /// The instructions that leave their place.
+    departed: FixedBitSet,
+    arrivals: Vec<Arrival>,
+    rewrite: Rewrite,
+}
+
+/// Sinks one function. [`Sinker`] does so for many, reusing its memory and their analyses.
+pub fn sink(function: &mut Function) -> Result<Changes, Diagnostic> {
+    let cfg = &Cfg::new(function);
+    let (dominators, uses) = (&Dominators::new(function, cfg), &UseLists::new(function));
+    Sinker::default().run(function, Analyses { cfg, dominators, uses })
+}
+
+impl Sinker {
+    /// Sinks `function`. After an error its code is as it was.
+    pub fn run(
+        &mut self,
+        function: &mut Function,
+        analyses: Analyses,
+    ) -> Result<Changes, Diagnostic> {
+        let uses = analyses.uses;
+        if !function.properties.is_ssa && uses.register_count() != 0 {
+            return Err(Diagnostic::new("sink-needs-ssa", "machine-sink needs SSA form"));
+        }
+        if uses.register_count() == 0 || !function.blocks().any(|block| branches(function, block)) {
+            return Ok(Changes::default());
+        }
+        self.coalescer.run(function, analyses)?;
+        self.placer.run(function, analyses, &self.coalescer);
+        let changes =
+            Changes { sunk: self.placer.moves().len(), coalesced: self.coalescer.copies().len() };
+        if changes != Changes::default() {
+            self.edit_operands(function, uses);
+            self.arrivals.clear();
+            self.mender.run(function, analyses, &self.coalescer, &self.placer, &mut self.arrivals);
+            self.lay_out(function);
+        }
+        Ok(changes)
+    }
+
+    /// Renames coalesced registers and drops the kill flags that no longer hold.
+    /// Each instruction is edited once, however many of its operands change.
+    fn edit_operands(&mut self, function: &mut Function, uses: &UseLists) {
+        reset(&mut self.prolonged, uses.register_count());
+        reset(&mut self.edited, function.inst_count());
+        for &(_, reg) in self.coalescer.copies() {
+            self.prolonged.insert(reg.index());
+            let readers = uses.uses(reg).iter().map(|mention| mention.inst);
+            readers
+                .chain(uses.debug_users_of(reg))
+                .for_each(|inst| self.edited.insert(inst.index()));
+        }
+        for moved in self.placer.moves() {
+            for (reg, details) in function.operands(moved.inst).filter_map(virtual_operand) {
+                // A register's only use stays its last, since nothing sinks into a loop.
+                let readers = uses.uses(reg);
+                if details.is_def() || readers.len() == 1 || self.prolonged.put(reg.index()) {
+                    continue;
+                }
+                for reader in readers {
+                    let operand = function.operand(reader.inst, reader.operand as usize);
+                    let details = operand.and_then(Operand::as_reg);
+                    if details.is_some_and(|details| details.flags.contains(RegFlags::LAST)) {
+                        self.edited.insert(reader.inst.index());
+                    }
+                }
+            }
+        }
+        for inst in self.edited.ones().map(Inst::new) {
+            function.map_operands(inst, |_, operand| match virtual_operand(operand) {
+                Some((reg, old)) if !old.is_def() && self.prolonged.contains(reg.index()) => {
+                    let reg = self.coalescer.survivor(reg).into();
+                    Operand::Reg(RegOperand { reg, flags: old.flags - RegFlags::LAST, ..old })
+                }
+                _ => operand,
+            });
+        }
+    }
+
+    fn lay_out(&mut self, function: &mut Function) {
+        reset(&mut self.departed, function.inst_count());
+        self.coalescer.copies().iter().for_each(|(copy, _)| self.departed.insert(copy.index()));
+        for (rank, moved) in (0..).zip(self.placer.moves()) {
+            self.departed.insert(moved.inst.index());
+            let (block, row) = (self.placer.sites().block(moved.to), function.row(moved.inst));
+            self.arrivals.push(Arrival { block, rank, restates: None, row });
+        }
+        self.arrivals.sort_unstable_by_key(|new| (new.block, !new.rank, new.restates));
+
+        self.rewrite.reserve(function.inst_count() + self.arrivals.len());
+        let mut arrivals = self.arrivals.iter().peekable();
+        let mut departed = self.departed.ones().peekable();
+        for block in function.blocks() {
+            self.rewrite.begin(block);
+            let mut rows = function.inst_range(block);
+            if arrivals.peek().is_some_and(|new| new.block == block) {
+                let opcodes = function.opcodes()[rows.clone()].iter();
+                let head = opcodes.take_while(|&&opcode| is_phi(opcode) || is_debug(opcode));
+                let last_phi = head.zip(1..).filter(|(opcode, _)| is_phi(**opcode)).last();
+                let body = rows.start + last_phi.map_or(0, |(_, count)| count);
+                self.rewrite.keep(function, rows.start..body);
+                rows.start = body;
+                while let Some(new) = arrivals.next_if(|new| new.block == block) {
+                    self.rewrite.place(new.row);
+                }
+            }
+            while let Some(gone) = departed.next_if(|&row| row < rows.end) {
+                self.rewrite.keep(function, rows.start..gone);
+                rows.start = gone + 1;
+            }
+            self.rewrite.keep(function, rows);
+        }
+        function.apply(&mut self.rewrite);
+    }
+}
+
+/// Whether control has a choice at the end of `block`. Only such a block has work to put off.
+fn branches(function: &Function, block: Block) -> bool {
+    function.successors(block).len() > 1
+}
+
+/// Makes a reused set empty, with room for `len` members. Its cost does not depend on earlier sizes.
+fn reset(set: &mut FixedBitSet, len: usize) {
+    if (len..=len * 4 + 4096).contains(&set.len()) {
+        set.clear();
+    } else {
+        *set = FixedBitSet::with_capacity(len * 2);
+    }
+}
+
+type Sinkable<'a> = (Entity, &'a mut Function, &'a Cfg, &'a Dominators, &'a UseLists);
+
+/// Sinks each function that has a [`Cfg`], [`Dominators`] and [`UseLists`], and removes the lists if they go stale.
+pub fn sink_instructions(
+    mut commands: Commands,
+    mut functions: Query<Sinkable, Without<Failure>>,
+    mut sinker: Local<Sinker>,
+) {
+    for (entity, mut function, cfg, dominators, uses) in &mut functions {
+        match sinker.run(&mut function, Analyses { cfg, dominators, uses }) {
+            Ok(changes) if changes == Changes::default() => {}
+            Ok(_) => drop(commands.entity(entity).remove::<UseLists>()),
+            Err(diagnostic) => drop(commands.entity(entity).insert(Failure::from(diagnostic))),
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Decides where each instruction goes. Users are placed before what they use, so one sweep is enough.
+
+use std::ops::RangeInclusive;
+
+use fixedbitset::FixedBitSet;
+use mirecs_engine::ir::{Function, Inst, Operand, Reg, RegFlags, RegOperand};
+use mirecs_engine::table::{Id, refill};
+use mirecs_engine::target::{PhysReg, SubRegIndex};
+
+use super::coalesce::Coalescer;
+use super::effects::{Freedom, freedom, is_phi};
+use super::sites::{Site, Sites};
+use super::{Analyses, branches, reset};
+use crate::dominators::{DominatorBuilder, PostDominators};
+use crate::uses::{Mention, UseLists, is_debug, virtual_operand};
+
+/// An instruction that sinks to the head of another block.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Move {
+    pub(super) inst: Inst,
+    pub(super) from: Site,
+    pub(super) to: Site,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Placer {
+    sites: Sites,
+    /// Where each instruction ends up.
+    homes: Vec<Site>,
+    moves: Vec<Move>,
+    /// The physical registers that some operand defines. Few functions need them, or the post-dominators.
+    written: FixedBitSet,
+    knows_written: bool,
+    post_dominators: PostDominators,
+    knows_post_dominators: bool,
+    builder: DominatorBuilder,
+}
+
+impl Placer {
+    /// The moves, each before those of the instructions whose results it reads.
+    pub(super) fn moves(&self) -> &[Move] {
+        &self.moves
+    }
+
+    pub(super) fn sites(&self) -> &Sites {
+        &self.sites
+    }
+
+    /// Where an instruction ends up.
+    #[inline]
+    pub(super) fn home(&self, inst: Inst) -> Site {
+        self.homes[inst.index()]
+    }
+
+    pub(super) fn run(&mut self, function: &Function, analyses: Analyses, coalescer: &Coalescer) {
+        (self.knows_written, self.knows_post_dominators) = (false, false);
+        self.moves.clear();
+        self.sites.build(function, analyses);
+        refill(&mut self.homes, function.inst_count(), Site(0));
+        for block in function.blocks() {
+            self.homes[function.inst_range(block)].fill(self.sites.of(block));
+        }
+        for &block in analyses.cfg.order().iter().rev() {
+            let from = self.sites.of(block);
+            if !branches(function, block) || !self.sites.dominates(from, Site(from.0 + 1)) {
+                continue;
+            }
+            for inst in function.insts(block).rev() {
+                if !is_debug(function.opcode(inst))
+                    && let Some(users) = self.users(function, analyses.uses, coalescer, inst)
+                    && let Some(to) = self.destination(function, inst, users)
+                    && self.pays(function, analyses, Move { inst, from, to })
+                {
+                    self.homes[inst.index()] = to;
+                    self.moves.push(Move { inst, from, to });
+                }
+            }
+        }
+    }
+
+    /// The first and last site that need a result of `inst`, if there are some and all lie below it.
+    #[inline]
+    fn users(
+        &self,
+        function: &Function,
+        uses: &UseLists,
+        coalescer: &Coalescer,
+        inst: Inst,
+    ) -> Option<RangeInclusive<Site>> {
+        let origin = self.home(inst);
+        let (mut first, mut last) = (Site(u32::MAX), Site(0));
+        for def in function.defs(inst) {
+            let Reg::Virtual(reg) = def.reg else { continue };
+            if coalescer.survivor(reg) != reg || uses.definitions(reg).len() != 1 {
+                return None;
+            }
+            for &mention in uses.uses(coalescer.names(reg).last()?) {
+                let site = self.site_of_use(function, mention)?;
+                if site <= origin {
+                    return None;
+                }
+                (first, last) = (first.min(site), last.max(site));
+            }
+        }
+        (first <= last && self.sites.dominates(origin, last)).then_some(first..=last)
+    }
+
+    /// A PHI reads its operand at the end of the block that the operand comes from.
+    #[inline]
+    fn site_of_use(&self, function: &Function, Mention { inst, operand }: Mention) -> Option<Site> {
+        if !is_phi(function.opcode(inst)) {
+            return Some(self.home(inst));
+        }
+        let Operand::Block(source) = function.operand(inst, operand as usize + 1)? else {
+            return None;
+        };
+        Some(self.sites.of(source))
+    }
+
+    /// The lowest site where `inst` computes the same and disturbs nothing.
+    fn destination(
+        &mut self,
+        function: &Function,
+        inst: Inst,
+        users: RangeInclusive<Site>,
+    ) -> Option<Site> {
+        let origin = self.home(inst);
+        let is_load = match freedom(function, inst) {
+            Freedom::Free => false,
+            Freedom::UntilStore if self.sites.is_after_stores(origin, inst) => true,
+            _ => return None,
+        };
+        let mut to = self.sites.lowest(origin, users, is_load);
+        if to == origin || !function.operands(inst).all(|it| self.can_move(function, it)) {
+            return None;
+        }
+        let target = function.target();
+        let is_clobbered = |live: PhysReg| {
+            function.defs(inst).any(|def| match def.reg {
+                Reg::Physical(reg) => target.overlap(reg, live),
+                Reg::Virtual(_) => false,
+            })
+        };
+        if function.block_live_ins(self.sites.block(to)).iter().any(|it| is_clobbered(it.reg)) {
+            to = self.sites.without_live_ins(to);
+        }
+        (to > origin).then_some(to)
+    }
+
+    /// Whether an operand means the same at the head of another block.
+    #[inline]
+    fn can_move(&mut self, function: &Function, operand: Operand) -> bool {
+        let details @ RegOperand { reg, sub, flags, .. } = match operand {
+            Operand::Reg(details) => details,
+            _ => return !matches!(operand, Operand::Mask(_) | Operand::CustomMask(_)),
+        };
+        match reg {
+            Reg::Virtual(_) => !details.is_def() || sub == SubRegIndex::NONE,
+            Reg::Physical(reg) if reg == PhysReg::NONE || function.target().is_constant(reg) => {
+                true
+            }
+            // Live-in lists say where a clobber is harmless, but they leave out reserved registers.
+            Reg::Physical(reg) if details.is_def() => {
+                flags.contains(RegFlags::LAST)
+                    && function.properties.tracks_liveness
+                    && !function.triple.is_reserved(reg)
+            }
+            Reg::Physical(reg) => {
+                function.triple.is_reserved(reg) && !self.is_written(function, reg)
+            }
+        }
+    }
+
+    fn is_written(&mut self, function: &Function, reg: PhysReg) -> bool {
+        let target = function.target();
+        if !std::mem::replace(&mut self.knows_written, true) {
+            reset(&mut self.written, target.reg_count());
+            for inst in function.all_insts().filter(|&inst| !is_debug(function.opcode(inst))) {
+                for def in function.defs(inst) {
+                    if let Reg::Physical(reg) = def.reg {
+                        self.written.insert(reg.index());
+                    }
+                }
+            }
+        }
+        target.aliases(reg).iter().any(|alias| self.written.contains(alias.index()))
+    }
+
+    /// A move pays if the instruction then runs less often, or at least keeps no more registers alive.
+    fn pays(&mut self, function: &Function, Analyses { cfg, .. }: Analyses, step: Move) -> bool {
+        let (from, to) = (self.sites.block(step.from), self.sites.block(step.to));
+        let registers = function.operands(step.inst).filter_map(virtual_operand);
+        if registers.filter(|(_, details)| !details.is_def()).count() <= 1
+            || cfg.loop_depth(to) < cfg.loop_depth(from)
+            || cfg.predecessors(to) == [from]
+        {
+            return true;
+        }
+        if !std::mem::replace(&mut self.knows_post_dominators, true) {
+            self.builder.build_post(function, cfg, &mut self.post_dominators);
+        }
+        self.post_dominators.subtree(from).is_none() || !self.post_dominators.dominates(to, from)
+    }
+}
