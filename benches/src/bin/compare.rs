@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use mirecs_benches::compare::{Sides, coverage, round_trip, speed};
+use mirecs_benches::compare::{Sides, coverage, round_trip, sinking, speed};
 use mirecs_benches::corpus::{self, File, INPUTS, STAGES};
 use mirecs_benches::report::Report;
 use mirecs_tests::{Flavour, paths};
@@ -58,6 +58,8 @@ enum Task {
     Coverage,
     /// Check that reading and printing changes neither the code nor its coverage
     RoundTrip(Stages),
+    /// Count the instructions that machine-sink moves, and judge and verify our result
+    Sinking,
 }
 
 #[derive(Args)]
@@ -163,6 +165,13 @@ impl Options {
         Ok(())
     }
 
+    fn sinking(&self, report: &mut Report) -> Result<()> {
+        for (_, files) in self.selection.files(&[sinking::PASS])? {
+            sinking::compare(&self.sides()?, &files, report);
+        }
+        Ok(())
+    }
+
     fn round_trip(&self, stages: &Stages, report: &mut Report) -> Result<()> {
         let (groups, sides) = (self.selection.files(stages.list())?, self.sides()?);
         for (stage, files) in groups {
@@ -188,6 +197,7 @@ fn perform(options: &Options) -> Result<ExitCode> {
         }
         Some(Task::Coverage) => options.coverage(&mut report)?,
         Some(Task::RoundTrip(stages)) => options.round_trip(stages, &mut report)?,
+        Some(Task::Sinking) => options.sinking(&mut report)?,
         None => {
             options.speed(DEFAULT_STAGE, &[], &mut report)?;
             options.coverage(&mut report)?;

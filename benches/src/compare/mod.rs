@@ -3,6 +3,7 @@
 pub mod coverage;
 pub mod round_trip;
 mod sides;
+pub mod sinking;
 pub mod speed;
 
 use anyhow::Result;

@@ -32,9 +32,9 @@ const DROP_CFI_LABELS: &str = "/ CFI_INSTRUCTION /s/<mcsymbol [^>]*>//";
 
 /// The two programs to compare, and the folders that they work in.
 pub struct Sides {
-    cache: Cache,
+    pub(super) cache: Cache,
     mirecs: PathBuf,
-    shared: PathBuf,
+    pub(super) shared: PathBuf,
     scratch: TempDir,
 }
 
