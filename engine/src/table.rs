@@ -240,3 +240,66 @@ pub fn refill<T: Clone>(buffer: &mut Vec<T>, len: usize, value: T) {
     buffer.clear();
     buffer.resize(len, value);
 }
+
+/// The size of a table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Footprint {
+    /// How many rows it has.
+    pub rows: usize,
+    /// The heap bytes that those rows and their index take.
+    pub used: usize,
+    /// The heap bytes that it holds, used or not.
+    pub reserved: usize,
+}
+
+impl Footprint {
+    pub(crate) fn of<Row>(rows: usize, capacity: usize) -> Self {
+        Self { rows, used: rows * size_of::<Row>(), reserved: capacity * size_of::<Row>() }
+    }
+
+    /// With the bytes of another column or pool of the same table.
+    pub(crate) fn with(self, other: &impl Measured) -> Self {
+        self.plus(other.footprint())
+    }
+
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self { used: self.used + other.used, reserved: self.reserved + other.reserved, ..self }
+    }
+}
+
+/// Something that has a [`Footprint`].
+pub(crate) trait Measured {
+    fn footprint(&self) -> Footprint;
+}
+
+impl<T> Measured for Vec<T> {
+    fn footprint(&self) -> Footprint {
+        Footprint::of::<T>(self.len(), self.capacity())
+    }
+}
+
+impl Measured for String {
+    fn footprint(&self) -> Footprint {
+        Footprint::of::<u8>(self.len(), self.capacity())
+    }
+}
+
+impl<T> Measured for HashTable<T> {
+    fn footprint(&self) -> Footprint {
+        // Each entry has a control byte.
+        let used = self.len() * (size_of::<T>() + 1);
+        Footprint { rows: self.len(), used, reserved: self.allocation_size() }
+    }
+}
+
+impl<I, T> Measured for Interner<I, T> {
+    fn footprint(&self) -> Footprint {
+        self.values.footprint().with(&self.index)
+    }
+}
+
+impl<I, T> Measured for ListInterner<I, T> {
+    fn footprint(&self) -> Footprint {
+        self.ends.footprint().with(&self.items).with(&self.index)
+    }
+}

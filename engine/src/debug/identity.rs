@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Function, Inst, InstRow};
+use crate::table::{Footprint, Measured};
 use crate::target::SubRegIndex;
 
 /// A `debug-instr-number`, or the number of a `DBG_PHI`. Zero names nothing.
@@ -97,6 +98,14 @@ mod rows {
 pub struct Substitutions {
     rows: rows::RowVec,
     by_source: FxHashMap<ValueRef, u32>,
+}
+
+impl Measured for Substitutions {
+    fn footprint(&self) -> Footprint {
+        let Self { rows, by_source } = self;
+        let index = Footprint::of::<(ValueRef, u32)>(by_source.len(), by_source.capacity());
+        rows.from.footprint().with(&rows.to).with(&rows.subreg).with(&rows.shortcut).plus(index)
+    }
 }
 
 impl Substitutions {

@@ -83,6 +83,8 @@ pub struct Frame {
     pub save_points: Vec<Block>,
     /// The blocks that hold the epilogue, if it is not at the returns.
     pub restore_points: Vec<Block>,
+    /// The callee-saved registers have been given their objects: `isCalleeSavedInfoValid`.
+    pub saves_are_known: bool,
     /// The object that holds the stack protector's guard.
     pub stack_protector: Option<FrameIndex>,
     /// The object that holds the context for `setjmp`-based exceptions.
@@ -95,6 +97,7 @@ impl Frame {
         self.variables.clear();
         self.save_points.clear();
         self.restore_points.clear();
+        self.saves_are_known = false;
         (self.stack_size, self.stack_protector, self.function_context) = (0, None, None);
     }
 }

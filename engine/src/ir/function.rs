@@ -69,6 +69,15 @@ pub struct FunctionLiveIn {
     pub copy: Option<VirtReg>,
 }
 
+/// An entry of a function's constant pool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Constant {
+    /// Its type and value as IR spells them, such as `double 1.0`.
+    pub value: Str,
+    /// Its alignment in bytes, or 0 for that of its type.
+    pub alignment: u32,
+}
+
 /// The targets of one indirect branch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JumpTable {
@@ -95,6 +104,8 @@ pub struct Function {
     pub virtual_registers: Vec<VirtRegInfo>,
     /// The registers in which it receives values.
     pub live_ins: Vec<FunctionLiveIn>,
+    /// Its constant pool.
+    pub constants: Vec<Constant>,
     /// Its jump tables.
     pub jump_tables: Vec<JumpTable>,
 
@@ -142,6 +153,7 @@ impl Function {
             frame: Default::default(),
             virtual_registers: Default::default(),
             live_ins: Default::default(),
+            constants: Default::default(),
             jump_tables: Default::default(),
             strings,
             symbols: Default::default(),
@@ -180,7 +192,7 @@ impl Function {
             clear: frame, virtual_registers, live_ins, jump_tables, strings, symbols, literals, cfi,
                 custom_masks, memory_lists, expressions, inline_locations, kept, substitutions,
                 blocks, edges, block_live_ins, insts, operands, extras, annotations,
-                argument_registers, handles;
+                argument_registers, handles, constants;
             set: name = self.strings.intern(name), triple = triple, metadata = metadata,
                 properties = Properties::default(), subprogram = None, highest_number = 0
         }
@@ -189,6 +201,12 @@ impl Function {
     /// Its symbol.
     pub fn name(&self) -> &str {
         &self.strings[self.name]
+    }
+
+    /// Adds to the constant pool, and returns the index for a [`super::Referent::ConstantPool`].
+    pub fn add_constant(&mut self, value: &str, alignment: u32) -> u32 {
+        self.constants.push(Constant { value: self.strings.intern(value), alignment });
+        self.constants.len() as u32 - 1
     }
 
     /// The tables of its architecture.

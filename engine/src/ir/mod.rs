@@ -6,6 +6,7 @@
 mod block;
 mod cfi;
 mod cloning;
+mod footprint;
 mod frame;
 mod function;
 mod instruction;
@@ -19,7 +20,7 @@ mod strings;
 pub use block::{Block, BlockAttributes, BlockId, Edge, LiveIn};
 pub use cfi::{Cfi, CfiId, CfiKind};
 pub use frame::{Frame, FrameIndex, FrameObject, FrameVariable, ObjectKind};
-pub use function::{Function, FunctionLiveIn, JumpTable, Properties, VirtRegInfo};
+pub use function::{Constant, Function, FunctionLiveIn, JumpTable, Properties, VirtRegInfo};
 pub(crate) use instruction::SharedRow;
 pub use instruction::{Inst, InstFlags, InstHandle, InstRow, StaleHandle};
 pub use memory::{MemoryAccess, MemoryFlags, MemoryList, MemorySpelling, MemoryTarget};

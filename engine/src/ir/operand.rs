@@ -6,6 +6,7 @@ use soa_derive::StructOfArray;
 use super::{Block, CfiId, FrameIndex, Str};
 use crate::debug::{Expression, Node, ValueRef};
 use crate::ids;
+use crate::table::{Footprint, Measured};
 use crate::target::{PhysReg, RegMaskId, SubRegIndex};
 
 ids! {
@@ -102,7 +103,7 @@ pub enum Referent {
     Label(Str),
     /// `blockaddress(...)`: the text between the parentheses.
     BlockAddress(Str),
-    /// `%const.N`.
+    /// `%const.N`: an index into [`super::Function::constants`].
     ConstantPool(u32),
     /// `%jump-table.N`: an index into [`super::Function::jump_tables`].
     JumpTable(u32),
@@ -257,6 +258,12 @@ pub(super) struct Operands {
     rows: OperandRowVec,
     /// Payloads that do not fit in a row.
     wide: Vec<u64>,
+}
+
+impl Measured for Operands {
+    fn footprint(&self) -> Footprint {
+        self.rows.kind.footprint().with(&self.rows.flags).with(&self.rows.payload).with(&self.wide)
+    }
 }
 
 impl Operands {

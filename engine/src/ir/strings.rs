@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
 use crate::ids;
-use crate::table::{Id, Span};
+use crate::table::{Footprint, Id, Measured, Span};
 
 ids! {
     /// A string in a [`Strings`] table. The default is the empty string.
@@ -56,6 +56,12 @@ impl Strings {
         self.text.clear();
         self.spans.clear();
         self.index.clear();
+    }
+}
+
+impl Measured for Strings {
+    fn footprint(&self) -> Footprint {
+        self.spans.footprint().with(&self.text).with(&self.index)
     }
 }
 

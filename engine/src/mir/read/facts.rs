@@ -11,14 +11,14 @@ use crate::mir::error::Parsed;
 
 #[derive(Debug, Default)]
 pub(super) struct Facts<'a> {
-    /// For each function, the text after its parameters.
-    functions: FxHashMap<Cow<'a, str>, &'a str>,
+    /// For each global, the parts of its line that hold attributes.
+    globals: FxHashMap<Cow<'a, str>, [&'a str; 2]>,
     /// The text of each `attributes #N`, by its `#N`.
     groups: FxHashMap<&'a str, &'a str>,
     /// The nodes of `!llvm.module.flags`, each as `!N`.
     flag_nodes: Vec<&'a str>,
-    /// The nodes shaped like an integer module flag.
-    flags: FxHashMap<&'a str, (&'a str, i64)>,
+    /// The nodes shaped like a module flag, each with its name and value.
+    flags: FxHashMap<&'a str, (&'a str, &'a str)>,
 }
 
 impl<'a> Facts<'a> {
@@ -36,9 +36,15 @@ impl<'a> Facts<'a> {
         line.blanks();
         let start = line.at;
         if line.eat_keyword("define") || line.eat_keyword("declare") {
-            let name = unquote(global_name(&mut line)?);
+            let name = global_name(&mut line)?;
+            let before = &line.text[start..line.at - name.len()];
             line.parenthesised(false)?;
-            self.functions.insert(name, &line.text[line.at..]);
+            self.globals.insert(unquote(name), [before, &line.text[line.at..]]);
+        } else if line.eat("@") {
+            let name = unquote(line.ir_name()?);
+            // The type and the initial value, which may be long, come after the attributes.
+            let before = line.take_while(|byte| !matches!(byte, b'[' | b'{' | b'<' | b'"' | b','));
+            self.globals.insert(name, [before, ""]);
         } else if line.eat_keyword("attributes") {
             let group = line.take_while(|byte| byte == b'#' || byte.is_ascii_digit());
             self.groups.insert(group, &line.text[line.at..]);
@@ -53,9 +59,11 @@ impl<'a> Facts<'a> {
                 line.expect("!")?;
                 let name = line.ir_name()?.trim_matches('"');
                 line.expect(",")?;
-                line.word();
-                line.spaces();
-                self.flags.insert(node, (name, line.signed()?));
+                if !line.eat("!") {
+                    line.word();
+                    line.spaces();
+                }
+                self.flags.insert(node, (name, line.ir_name()?.trim_matches('"')));
             }
         }
         Ok(())
@@ -71,15 +79,15 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The attributes of an IR function. One that the IR lacks has none.
+/// The attributes and linkage of an IR global. One that the IR lacks has none.
 #[derive(Clone, Copy, Debug)]
 pub struct IrAttributes<'a> {
     facts: &'a Facts<'a>,
-    text: &'a str,
+    parts: [&'a str; 2],
 }
 
 impl<'a> IrAttributes<'a> {
-    /// Whether it has an attribute, such as `optsize` or `returns_twice`.
+    /// Whether it has an attribute, such as `optsize`, `returns_twice`, `dso_local` or `internal`.
     pub fn has(&self, name: &str) -> bool {
         self.get(name).is_some()
     }
@@ -87,7 +95,7 @@ impl<'a> IrAttributes<'a> {
     /// The value of an attribute, such as `target-features`; empty for one that has none.
     pub fn get(&self, name: &str) -> Option<&'a str> {
         let expand = |word| words(self.facts.groups.get(word).copied().unwrap_or(word));
-        words(self.text).flat_map(expand).find_map(|attribute| {
+        self.parts.into_iter().flat_map(words).flat_map(expand).find_map(|attribute| {
             let (key, value) = attribute.split_once(['=', '(']).unwrap_or((attribute, ""));
             (key.trim_matches('"') == name).then(|| value.trim_matches(['"', ')']))
         })
@@ -101,16 +109,21 @@ impl<'a> Module<'a> {
         self.facts.get_or_init(|| Facts::read(ir))
     }
 
-    /// The attributes of a function that the IR defines or declares. `global` is its name, either
+    /// The attributes of a function or variable that the IR defines or declares. `global` is its name, either
     /// plain or as spelt after an `@`.
     pub fn attributes(&self, global: &str) -> IrAttributes<'_> {
         let facts = self.facts();
-        let text = facts.functions.get(&*unquote(global)).copied().unwrap_or_default();
-        IrAttributes { facts, text }
+        let parts = facts.globals.get(&*unquote(global)).copied().unwrap_or_default();
+        IrAttributes { facts, parts }
     }
 
     /// The value of an integer module flag, such as `Code Model` or `PIC Level`.
     pub fn flag(&self, name: &str) -> Option<i64> {
+        self.flag_text(name)?.parse().ok()
+    }
+
+    /// The value of a module flag as text, such as that of `stack-protector-guard`.
+    pub fn flag_text(&self, name: &str) -> Option<&'a str> {
         let facts = self.facts();
         let mut flags = facts.flag_nodes.iter().filter_map(|node| facts.flags.get(node));
         flags.find(|(key, _)| *key == name).map(|&(_, value)| value)

@@ -131,6 +131,8 @@ impl<'a> Reader<'a, '_> {
         let keys = Keys::find(FRAME, yaml)?;
         keys.keep("  ", &mut self.function.kept.frame_keys);
         self.function.frame.stack_size = keys.read("stackSize", Yaml::unsigned)?.unwrap_or(0);
+        let saves_are_known = keys.read("isCalleeSavedInfoValid", Yaml::boolean)?;
+        self.function.frame.saves_are_known = saves_are_known.unwrap_or(false);
         let object = |yaml: &mut Yaml<'a>| yaml.parse(|cursor| self.frame_reference(cursor));
         let protector = keys.read("stackProtector", object)?.flatten();
         self.function.frame.function_context = keys.read("functionContext", object)?.flatten();

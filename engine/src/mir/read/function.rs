@@ -21,6 +21,7 @@ pub struct Parser {
     pub(super) blocks: Numbering,
     pub(super) stack: Numbering,
     pub(super) fixed_stack: Numbering,
+    pub(super) constants: Numbering,
     pub(super) jump_tables: Numbering,
     /// The virtual registers that have a name, or a number too large to keep.
     pub(super) register_names: Strings,
@@ -61,9 +62,8 @@ impl Parser {
     ) -> Result<(), Error> {
         self.spare_tables.extend(function.jump_tables.drain(..).rev().map(|table| table.blocks));
         function.reset("", module.triple(), Arc::clone(module.metadata()));
-        [&mut self.blocks, &mut self.stack, &mut self.fixed_stack, &mut self.jump_tables]
-            .into_iter()
-            .for_each(Numbering::clear);
+        let Self { blocks, stack, fixed_stack, constants, jump_tables, .. } = self;
+        [blocks, stack, fixed_stack, constants, jump_tables].into_iter().for_each(Numbering::clear);
         self.register_names.clear();
         let mut document = module.document(index);
         let mut reader = Reader {
@@ -123,6 +123,7 @@ impl<'a> Reader<'a, '_> {
         keys.read("fixedStack", |yaml| self.frame_objects(yaml, true))?;
         keys.read("stack", |yaml| self.frame_objects(yaml, false))?;
         keys.read("frameInfo", |yaml| self.frame_info(yaml))?;
+        keys.read("constants", |yaml| self.constants(yaml))?;
         keys.read("jumpTable", |yaml| self.jump_tables(yaml))?;
         if let Some(body) = body {
             self.line += count_lines(body.since(self.document.at));

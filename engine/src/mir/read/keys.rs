@@ -35,7 +35,7 @@ pub(super) const FUNCTION: &Schema<37> = &[
     ("failsVerification", SWITCH), ("tracksDebugUserValues", SWITCH), ("registers", PARSED),
     ("liveins", PARSED), ("calleeSavedRegisters", KEPT), ("frameInfo", PARSED),
     ("fixedStack", PARSED), ("stack", PARSED), ("entry_values", LIST), ("callSites", PARSED),
-    ("debugValueSubstitutions", PARSED), ("constants", LIST), ("machineFunctionInfo", KEPT),
+    ("debugValueSubstitutions", PARSED), ("constants", PARSED), ("machineFunctionInfo", KEPT),
     ("jumpTable", PARSED), ("machineMetadataNodes", LIST), ("calledGlobals", PARSED),
     ("body", PARSED),
 ];
@@ -48,7 +48,7 @@ pub(super) const FRAME: &Schema<21> = &[
     ("stackProtector", PARSED), ("functionContext", PARSED),
     ("maxCallFrameSize", Use::Kept("4294967295")), ("cvBytesOfCalleeSavedRegisters", NUMBER),
     ("hasOpaqueSPAdjustment", SWITCH), ("hasVAStart", SWITCH), ("hasMustTailInVarArgFunc", SWITCH),
-    ("hasTailCall", SWITCH), ("isCalleeSavedInfoValid", SWITCH), ("localFrameSize", NUMBER),
+    ("hasTailCall", SWITCH), ("isCalleeSavedInfoValid", PARSED), ("localFrameSize", NUMBER),
     ("savePoint", PARSED), ("restorePoint", PARSED),
 ];
 

@@ -173,7 +173,10 @@ impl<'a> Reader<'a, '_> {
         } else if cursor.sees("<mcsymbol") {
             Referent::Label(self.label(cursor)?)
         } else if cursor.eat("%const.") {
-            Referent::ConstantPool(cursor.unsigned()?)
+            match self.scratch.constants.get(cursor.unsigned()?) {
+                Some(constant) => Referent::ConstantPool(constant),
+                None => return cursor.reject(name_start, "undefined constant"),
+            }
         } else if cursor.eat("%jump-table.") {
             match self.scratch.jump_tables.get(cursor.unsigned()?) {
                 Some(table) => Referent::JumpTable(table),
@@ -221,6 +224,10 @@ impl<'a> Reader<'a, '_> {
         let mut cfi = Cfi { kind, registers: [PhysReg::NONE; 2], offset: 0, escape: Str::EMPTY };
         let (register_count, has_offset) = cfi_arguments(kind);
         cursor.spaces();
+        if cursor.sees("<mcsymbol") {
+            // The outliner gives directives a label, which llc never emits and cannot read back.
+            self.label(cursor)?;
+        }
         for index in 0..register_count + usize::from(has_offset) {
             if index > 0 {
                 cursor.expect(",")?;

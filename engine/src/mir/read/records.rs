@@ -1,14 +1,39 @@
-//! The keys that name blocks and instructions: jump tables, call sites, called globals and substitutions.
+//! The keys that hold records: constants, jump tables, call sites, called globals and substitutions.
 
 use std::fmt::Write;
 
 use super::function::Reader;
 use super::yaml::Yaml;
 use crate::debug::{IdentityError, Substitution, ValueRef};
-use crate::ir::{ArgumentRegister, Block, CalledGlobal, Inst, JumpTable, Str};
+use crate::ir::{ArgumentRegister, Block, CalledGlobal, Constant, Inst, JumpTable, Str};
 use crate::mir::error::{Parsed, fail};
 
 impl<'a> Reader<'a, '_> {
+    pub fn constants(&mut self, yaml: &mut Yaml<'a>) -> Parsed {
+        yaml.sequence(|yaml| {
+            let (start, mut id, mut constant) = (yaml.cursor.at, None, Constant::default());
+            yaml.mapping(|yaml, key| {
+                match key {
+                    "id" => id = Some(yaml.unsigned()?),
+                    "value" => constant.value = self.intern(&yaml.string()?),
+                    "alignment" => constant.alignment = yaml.unsigned()?,
+                    "isTargetSpecific" if yaml.boolean()? => {
+                        return fail(start, "neither target has constants of its own kind");
+                    }
+                    "isTargetSpecific" => {}
+                    _ => return Ok(false),
+                }
+                Ok(true)
+            })?;
+            let constants = &mut self.function.constants;
+            if !id.is_some_and(|id| self.scratch.constants.insert(id, constants.len())) {
+                return fail(start, "a constant needs an 'id' of its own");
+            }
+            constants.push(constant);
+            Ok(())
+        })
+    }
+
     pub fn jump_tables(&mut self, yaml: &mut Yaml<'a>) -> Parsed {
         yaml.mapping(|yaml, key| {
             match key {

@@ -41,6 +41,7 @@ impl Printer {
         writer.frame_objects(false, &self.variables);
         writer.call_sites();
         writer.substitutions();
+        writer.constants();
         writer.jump_tables();
         writer.called_globals();
         writer.body(&mut self.recent);
@@ -106,6 +107,9 @@ impl Writer<'_> {
             "\n",
             &*kept.frame_keys
         );
+        if frame.saves_are_known {
+            put!(self.out, "  isCalleeSavedInfoValid: true\n");
+        }
         for (key, object) in
             [("stackProtector", frame.stack_protector), ("functionContext", frame.function_context)]
         {
@@ -224,6 +228,19 @@ impl Writer<'_> {
             put!(writer.out, ", dstinst: ", it.to.number.0, ", dstop: ", it.to.operand);
             put!(writer.out, ", subreg: ", it.subreg);
         });
+    }
+
+    fn constants(&mut self) {
+        self.list(
+            "constants",
+            self.function.constants.iter().enumerate(),
+            |writer, (id, constant)| {
+                put!(writer.out, "id: ", id, ", value: ", Scalar(writer.text(constant.value)));
+                if constant.alignment != 0 {
+                    put!(writer.out, ", alignment: ", constant.alignment);
+                }
+            },
+        );
     }
 
     fn jump_tables(&mut self) {
