@@ -7,6 +7,7 @@ pub mod cfg;
 pub mod check;
 pub mod dominators;
 mod failure;
+pub mod live_debug_values;
 pub mod sink;
 mod spares;
 pub mod uses;

@@ -29,6 +29,8 @@ pub mod dw {
     pub const LLVM_ENTRY_VALUE: u16 = 0x1003;
     pub const LLVM_IMPLICIT_POINTER: u16 = 0x1004;
     pub const LLVM_ARG: u16 = 0x1005;
+    pub const LLVM_EXTRACT_BITS_SEXT: u16 = 0x1006;
+    pub const LLVM_EXTRACT_BITS_ZEXT: u16 = 0x1007;
 }
 
 /// One operation of an expression.

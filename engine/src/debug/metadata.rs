@@ -15,7 +15,7 @@ ids! {
 }
 
 /// An instruction's `debug-location`: nothing, a node of the module, or a location of the function's own.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DebugLoc(u32);
 
 impl DebugLoc {

@@ -240,9 +240,16 @@ impl Function {
     /// The registers that an instruction defines. Faster than filtering [`Self::operands`].
     #[inline]
     pub fn defs(&self, inst: Inst) -> impl Iterator<Item = RegOperand> + '_ {
-        self.operands
-            .defs(self.operand_rows(inst))
-            .filter_map(|row| self.operands.get(row).as_reg())
+        self.writes(inst).filter_map(Operand::as_reg)
+    }
+
+    /// An instruction's register definitions and masks.
+    #[inline]
+    pub fn writes(&self, inst: Inst) -> impl Iterator<Item = Operand> + '_ {
+        self.operands.defs(self.operand_rows(inst)).map(
+            #[inline(always)]
+            |row| self.operands.get(row),
+        )
     }
 
     #[inline]

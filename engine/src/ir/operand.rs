@@ -314,7 +314,12 @@ impl Operands {
             Operand::Cfi(id) => (Kind::Cfi, id.0),
             Operand::Opaque(id) => (Kind::Opaque, id.0),
         };
-        let flags = operand.as_reg().map_or(RegFlags::empty(), |reg| reg.flags);
+        // A mask counts as a definition, so that the flags column alone shows what an instruction writes.
+        let flags = match operand {
+            Operand::Reg(reg) => reg.flags,
+            Operand::Mask(_) | Operand::CustomMask(_) => RegFlags::DEF,
+            _ => RegFlags::empty(),
+        };
         self.rows.push(OperandRow { kind, flags, payload });
     }
 
@@ -362,7 +367,7 @@ impl Operands {
         }
     }
 
-    /// The rows among `rows` that define a register. It reads the flags column alone.
+    /// The rows among `rows` that define a register or are a mask. It reads the flags column alone.
     #[inline]
     pub(super) fn defs(&self, rows: std::ops::Range<usize>) -> impl Iterator<Item = usize> + '_ {
         let start = rows.start;

@@ -8,7 +8,7 @@ use bevy_ecs::prelude::*;
 use mirecs_engine::ir::{Block, Function};
 use mirecs_engine::table::{Groups, Id};
 
-use crate::Failure;
+use crate::{Failure, Spares};
 use loops::LoopFinder;
 
 /// Stands for no block, and for the position of an unreachable one.
@@ -106,9 +106,10 @@ pub fn analyse_control_flow(
     mut commands: Commands,
     functions: Query<(Entity, &Function), Lacking<Cfg>>,
     mut builder: Local<CfgBuilder>,
+    mut spares: Spares<Cfg>,
 ) {
     for (entity, function) in &functions {
-        let mut cfg = Cfg::default();
+        let mut cfg = spares.take();
         builder.build(function, &mut cfg);
         commands.entity(entity).insert(cfg);
     }

@@ -1,0 +1,313 @@
+//! Works out which values are equal, at each width that a variable needs.
+//!
+//! The search is optimistic. It starts as if no loop changed anything, and splits classes until
+//! nothing contradicts them. A phi whose edges all bring one class is in that class, and phis of one
+//! join that receive the same classes are equal: that is how a variable is matched with a register.
+//! Equality at one width implies it at every narrower one, so each width refines the one before.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use fixedbitset::FixedBitSet;
+use mirecs_engine::table::{Groups, Id, ids_in, refill};
+use rustc_hash::FxBuildHasher;
+
+use super::values::{Definition, Value, Values, Width};
+
+/// For each width in use, the value that stands for each value's class.
+#[derive(Debug, Default)]
+pub(super) struct Classes {
+    leaders: [Vec<Value>; Width::COUNT],
+    solver: Solver,
+}
+
+impl Classes {
+    /// Solves every width in the bit set `widths`.
+    pub(super) fn solve(&mut self, values: &mut Values, widths: u8) {
+        let widths = (0..Width::COUNT as u8).filter(|width| widths >> width & 1 == 1).map(Width);
+        self.solver.prepare(values, widths.clone());
+        for width in widths {
+            self.solver.refine(values, width);
+            self.leaders[usize::from(width.0)].clone_from(&self.solver.leader);
+        }
+    }
+
+    /// Stands for every value with the same low `width` bytes. It is a constant if any of them is.
+    #[inline]
+    pub(super) fn of(&self, value: Value, width: Width) -> Value {
+        self.leaders[usize::from(width.0)][value.index()]
+    }
+}
+
+/// A set of steps that hands out its lowest member.
+#[derive(Debug, Default)]
+struct Worklist {
+    members: FixedBitSet,
+    /// No member is outside `low..high`.
+    low: usize,
+    high: usize,
+}
+
+impl Worklist {
+    fn reset(&mut self, len: usize) {
+        self.members.grow(len);
+        (self.low, self.high) = (usize::MAX, 0);
+    }
+
+    #[inline]
+    fn insert(&mut self, step: usize) {
+        self.members.insert(step);
+        (self.low, self.high) = (self.low.min(step), self.high.max(step + 1));
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<usize> {
+        const BITS: usize = usize::BITS as usize;
+        while self.low < self.high {
+            let word = self.members.as_slice()[self.low / BITS];
+            if word != 0 {
+                let step = self.low / BITS * BITS + word.trailing_zeros() as usize;
+                self.members.remove(step);
+                return Some(step);
+            }
+            self.low = (self.low / BITS + 1) * BITS;
+        }
+        (self.low, self.high) = (usize::MAX, 0);
+        None
+    }
+}
+
+/// Values whose classes are decided together.
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Low(Value),
+    Join(u32),
+}
+
+/// A step that reads a value.
+#[derive(Clone, Copy, Debug, Default)]
+struct Reader {
+    step: u32,
+    along_back_edge: bool,
+}
+
+#[derive(Debug, Default)]
+struct Solver {
+    steps: Vec<Step>,
+    constants: Vec<(Value, u64)>,
+    reads: Vec<(u32, Reader)>,
+    readers: Groups<Reader>,
+    leader: Vec<Value>,
+    /// For a loop's phi: the first of its join with the same classes on the back edges, or unknown while
+    /// those bring only its own class. Fixing these between rounds keeps each round from mixing old classes with new.
+    back_edges_like: Vec<Value>,
+    stale: Worklist,
+    stale_back_edges: Worklist,
+    /// An open-addressed set of one join's phis.
+    seen: Vec<Value>,
+}
+
+impl Solver {
+    fn prepare(&mut self, values: &mut Values, widths: impl Iterator<Item = Width> + Clone) {
+        self.steps.clear();
+        self.constants.clear();
+        self.reads.clear();
+        let (mut row, mut next_join) = (0, 0);
+        while row < values.len() {
+            let (value, step) = (Value::new(row), self.steps.len() as u32);
+            let mut read = |value: Value, along_back_edge| {
+                self.reads.push((value.0, Reader { step, along_back_edge }))
+            };
+            row += 1;
+            match values[value] {
+                Definition::Constant(number) => {
+                    self.constants.push((value, number));
+                    for narrow in widths
+                        .clone()
+                        .map(|width| width.truncate(number))
+                        .filter(|&narrow| narrow != number)
+                    {
+                        values.fixed(Definition::Constant(narrow));
+                    }
+                }
+                Definition::Low { of, .. } => {
+                    read(of, false);
+                    self.steps.push(Step::Low(value));
+                }
+                Definition::Phi { .. } => {
+                    let join = &values.joins[next_join];
+                    for phi in ids_in(join.phis.clone()) {
+                        values.runs(phi).for_each(|run| read(run.value, join.is_loop));
+                        if join.is_loop {
+                            read(entering(values, phi), false);
+                        }
+                    }
+                    self.steps.push(Step::Join(next_join as u32));
+                    (row, next_join) = (join.phis.end, next_join + 1);
+                }
+                _ => {}
+            }
+        }
+        self.readers
+            .fill(values.len(), self.reads.iter().map(|&(value, reader)| (value as usize, reader)));
+        self.leader.clear();
+        self.leader.extend(ids_in::<Value>(0..values.len()));
+        refill(&mut self.back_edges_like, values.len(), Value::UNKNOWN);
+        self.stale.reset(self.steps.len());
+        self.stale_back_edges.reset(self.steps.len());
+        for (index, &step) in self.steps.iter().enumerate() {
+            self.stale.insert(index);
+            if matches!(step, Step::Join(join) if values.joins[join as usize].is_loop) {
+                self.stale_back_edges.insert(index);
+            }
+        }
+    }
+
+    fn refine(&mut self, values: &mut Values, width: Width) {
+        for index in 0..self.constants.len() {
+            let (value, number) = self.constants[index];
+            let narrow = width.truncate(number);
+            self.set_leader(
+                value,
+                if narrow == number { value } else { values.fixed(Definition::Constant(narrow)) },
+            );
+        }
+        for (index, &step) in self.steps.iter().enumerate() {
+            if matches!(step, Step::Low(value) if self.leader[value.index()] != value) {
+                self.stale.insert(index);
+            }
+        }
+        let mut unsettled = true;
+        while unsettled {
+            while let Some(step) = self.stale.pop() {
+                match self.steps[step] {
+                    Step::Low(value) => {
+                        let Definition::Low { of, bytes } = values[value] else { continue };
+                        self.set_leader(
+                            value,
+                            if width.bytes() <= bytes { self.leader[of.index()] } else { value },
+                        );
+                    }
+                    Step::Join(join) => self.classify(values, join as usize),
+                }
+            }
+            unsettled = false;
+            while let Some(step) = self.stale_back_edges.pop() {
+                if let Step::Join(join) = self.steps[step]
+                    && self.compare_back_edges(values, join as usize)
+                {
+                    self.stale.insert(step);
+                    unsettled = true;
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn set_leader(&mut self, value: Value, leader: Value) {
+        if std::mem::replace(&mut self.leader[value.index()], leader) != leader {
+            for reader in &self.readers[value.index()] {
+                let list = if reader.along_back_edge {
+                    &mut self.stale_back_edges
+                } else {
+                    &mut self.stale
+                };
+                list.insert(reader.step as usize);
+            }
+        }
+    }
+
+    fn classify(&mut self, values: &Values, join: usize) {
+        let join = &values.joins[join];
+        refill(&mut self.seen, (2 * join.phis.len()).next_power_of_two(), Value::UNKNOWN);
+        for phi in ids_in::<Value>(join.phis.clone()) {
+            let leader = &self.leader;
+            let found = if join.is_loop {
+                let key = |phi: Value| {
+                    (leader[entering(values, phi).index()], self.back_edges_like[phi.index()])
+                };
+                match key(phi) {
+                    (class, Value::UNKNOWN) => class,
+                    _ => first_like(&mut self.seen, phi, |phi| std::iter::once(key(phi))),
+                }
+            } else {
+                let key = |phi| class_runs(values, phi, |value| leader[value.index()]);
+                let mut runs = key(phi);
+                match (runs.next(), runs.next()) {
+                    (Some((_, class)), None) => class,
+                    _ => first_like(&mut self.seen, phi, key),
+                }
+            };
+            self.set_leader(phi, found);
+        }
+    }
+
+    /// Says whether anything changed.
+    fn compare_back_edges(&mut self, values: &Values, join: usize) -> bool {
+        const OWN_CLASS: Value = Value(u32::MAX);
+        let (phis, leader) = (values.joins[join].phis.clone(), &self.leader);
+        refill(&mut self.seen, (2 * phis.len()).next_power_of_two(), Value::UNKNOWN);
+        let key = |phi: Value| {
+            class_runs(values, phi, move |value| {
+                if leader[value.index()] == leader[phi.index()] {
+                    OWN_CLASS
+                } else {
+                    leader[value.index()]
+                }
+            })
+        };
+        let mut changed = false;
+        for phi in ids_in::<Value>(phis) {
+            let like = if key(phi).all(|(_, class)| class == OWN_CLASS) {
+                Value::UNKNOWN
+            } else if key(phi).any(|(_, class)| class == Value::UNKNOWN) {
+                phi
+            } else {
+                first_like(&mut self.seen, phi, key)
+            };
+            changed |= std::mem::replace(&mut self.back_edges_like[phi.index()], like) != like;
+        }
+        changed
+    }
+}
+
+#[inline]
+fn entering(values: &Values, phi: Value) -> Value {
+    if let Definition::Phi { entering, .. } = values[phi] { entering } else { Value::UNKNOWN }
+}
+
+/// The runs of a phi's edges that bring one class each, as the run's end and the class.
+#[inline]
+fn class_runs(
+    values: &Values,
+    phi: Value,
+    class_of: impl Fn(Value) -> Value,
+) -> impl Iterator<Item = (u32, Value)> {
+    let mut later = None;
+    values
+        .runs(phi)
+        .map(move |run| (run.end, class_of(run.value)))
+        .filter(move |&(_, class)| later.replace(class) != Some(class))
+}
+
+/// The phi in `seen` with the same key as `phi`, which is added if there is none.
+#[inline]
+fn first_like<Key: Iterator<Item: Hash + Eq>>(
+    seen: &mut [Value],
+    phi: Value,
+    key: impl Fn(Value) -> Key,
+) -> Value {
+    let mut hasher = FxBuildHasher.build_hasher();
+    key(phi).for_each(|part| part.hash(&mut hasher));
+    let mut index = hasher.finish() as usize;
+    loop {
+        index &= seen.len() - 1;
+        match seen[index] {
+            Value::UNKNOWN => {
+                seen[index] = phi;
+                return phi;
+            }
+            other if key(other).eq(key(phi)) => return other,
+            _ => index += 1,
+        }
+    }
+}

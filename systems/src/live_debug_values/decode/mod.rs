@@ -1,0 +1,434 @@
+//! Reads each instruction once, and leaves a [`Program`] in which no opcode, operand or stack pointer remains.
+
+mod assignment;
+mod expression;
+mod frame;
+mod instruction;
+mod layout;
+mod references;
+
+use mirecs_engine::debug::{DebugLoc, Node, Op};
+use mirecs_engine::ir::{Block, Function, Inst, InstFlags, Operand, Referent};
+use mirecs_engine::table::{Id, Span, refill};
+use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg, RootReg};
+use rustc_hash::FxHashSet;
+
+use super::locations::{FrameAddress, FrameBase, Locations, Point};
+use super::program::{
+    Action, BlockCode, Event, FrameId, FrameView, Program, ReferenceInfo, Roots, bit, roots_in,
+};
+use super::slots::Extent;
+use super::state::Item;
+use super::values::{Definition, Value, Values};
+use super::variables::Part;
+use crate::cfg::Cfg;
+use assignment::Input;
+use expression::Readings;
+use frame::{FrameTracker, Pointers};
+use layout::Layout;
+use references::References;
+
+/// Decoding assumes that each loop leaves the frame's pointers as it found them, and starts again where one does not.
+/// After this many attempts it assumes that of no loop.
+const ATTEMPTS: usize = 4;
+
+#[derive(Debug, Default)]
+pub(super) struct Scratch {
+    references: References,
+    readings: Readings,
+    layout: Layout,
+    /// The frame's pointers at each block's entry and exit, and the view at its exit.
+    block_frames: Vec<(Pointers, Pointers, FrameId)>,
+    /// For each loop's header, a bit for each pointer that the loop changes.
+    unstable: Vec<u8>,
+    homed: FxHashSet<(Node, DebugLoc)>,
+    shape_values: Vec<Value>,
+    inputs: Vec<Input>,
+    parts: Vec<Part>,
+    ops: Vec<Op>,
+    /// The addresses that the current instruction puts in registers, and whether each sets up the frame.
+    new_addresses: Vec<(RootReg, FrameAddress, bool)>,
+}
+
+impl Scratch {
+    pub(super) fn decode(
+        &mut self,
+        function: &Function,
+        cfg: &Cfg,
+        program: &mut Program,
+        values: &mut Values,
+        locations: &mut Locations,
+    ) {
+        refill(&mut self.unstable, function.block_count(), 0);
+        for attempt in 1.. {
+            program.reset(function.block_count(), function.target().root_count());
+            values.reset();
+            locations.clear();
+            self.references.resolve(function);
+            self.readings.reset(&function.expressions);
+            self.layout.reset(function);
+            self.shape_values.clear();
+            refill(&mut self.block_frames, function.block_count(), Default::default());
+            program.references.resize(self.references.targets.len(), ReferenceInfo::default());
+            let mut decoder = Decoder {
+                function,
+                cfg,
+                program,
+                values,
+                locations,
+                scratch: self,
+                frame: FrameTracker::new(function),
+                view: FrameId::default(),
+                unwritten: !0,
+                arguments: 0,
+                block_depth: 0,
+                is_call: false,
+                last_private_store: None,
+                has_realigned: false,
+                lost_the_frame: false,
+                prologue_end: None,
+                names_second_return: function.properties.exposes_returns_twice
+                    && function.all_insts().any(|inst| is_named_like_setjmp(function, inst)),
+            };
+            cfg.order()
+                .iter()
+                .enumerate()
+                .for_each(|(position, &block)| decoder.block(block, position));
+            if decoder.loops_keep_the_frame(attempt >= ATTEMPTS) {
+                return decoder.finish();
+            }
+        }
+    }
+}
+
+struct Decoder<'a> {
+    function: &'a Function,
+    cfg: &'a Cfg,
+    program: &'a mut Program,
+    values: &'a mut Values,
+    locations: &'a mut Locations,
+    scratch: &'a mut Scratch,
+    frame: FrameTracker,
+    view: FrameId,
+    /// Registers that still hold what they did on entry, as far as the entry block goes.
+    unwritten: Roots,
+    /// Registers that debug instructions show to be arguments.
+    arguments: Roots,
+    block_depth: u32,
+    is_call: bool,
+    /// Where the current instruction stored, if that is private.
+    last_private_store: Option<FrameAddress>,
+    has_realigned: bool,
+    /// Somewhere the function's objects are out of reach although they are alive.
+    lost_the_frame: bool,
+    prologue_end: Option<usize>,
+    /// A call by a well-known name accounts for the function's returning twice. Otherwise any call may.
+    names_second_return: bool,
+}
+
+/// How a block can be left before its end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Throws {
+    Never,
+    AtAnyCall,
+    /// At the calls between a pair of labels. The flag says that one is open.
+    BetweenLabels(bool),
+}
+
+impl Decoder<'_> {
+    #[inline]
+    fn emit(&mut self, at: Point, action: Action) {
+        self.program.events.push(Event { at, action });
+    }
+
+    fn block(&mut self, block: Block, position: usize) {
+        let (function, rows) = (self.function, self.function.inst_range(block));
+        let first_event = self.program.events.len() as u32;
+        if position == 0 {
+            self.reserve_homes();
+        }
+        self.enter(block, position);
+        let (entry, frame) = (self.frame.pointers, self.view);
+        let mut throws = self.throws(block);
+        // Nothing can be inserted within a bundle or among the terminators, so their writes all show at the end.
+        let mut group_end = rows.start;
+        let mut is_grouped = false;
+        for row in rows.clone() {
+            let (inst, opcode) = (Inst::new(row), function.opcodes()[row]);
+            let flags = function.target().flags(opcode);
+            if row >= group_end {
+                group_end = row + 1;
+                if flags.contains(OpcodeFlags::TERMINATOR)
+                    || function.flags(inst).contains(InstFlags::BUNDLED_WITH_NEXT)
+                {
+                    group_end = self.group_end(row, rows.end);
+                    is_grouped = group_end > row + 1;
+                    if is_grouped {
+                        self.emit(Point::inside(row), Action::BeginGroup);
+                    }
+                }
+            }
+            let after = Point::before(group_end);
+            match opcode {
+                Opcode::DBG_VALUE | Opcode::DBG_VALUE_LIST | Opcode::DBG_INSTR_REF => {
+                    self.assignment(inst, after)
+                }
+                Opcode::EH_LABEL => {
+                    if let Throws::BetweenLabels(is_open) = &mut throws {
+                        *is_open = !*is_open;
+                    }
+                }
+                Opcode::BUNDLE => {}
+                _ if flags.contains(OpcodeFlags::META) => self.definitions(inst, after),
+                _ => {
+                    if self.frame.pointers.in_prologue && self.frame.pointers.stack().is_none() {
+                        self.recover_after_probes(row, is_grouped);
+                    }
+                    self.is_call = flags.contains(OpcodeFlags::CALL);
+                    let at = if self.is_call && !is_grouped { Point::inside(row) } else { after };
+                    self.instruction(inst, at);
+                    if self.is_call {
+                        self.call(
+                            inst,
+                            at,
+                            flags,
+                            matches!(throws, Throws::AtAnyCall | Throws::BetweenLabels(true)),
+                        );
+                    } else if opcode == Opcode::INLINEASM_BR {
+                        self.emit(after, Action::EarlyExit);
+                    }
+                    self.definitions(inst, after);
+                }
+            }
+            if is_grouped && row + 1 == group_end {
+                is_grouped = false;
+                self.emit(after, Action::EndGroup);
+            }
+        }
+        self.unwritten = 0;
+        self.scratch.block_frames[block.index()] = (entry, self.frame.pointers, self.view);
+        self.program.blocks[block.index()] = BlockCode {
+            events: Span { start: first_event, end: self.program.events.len() as u32 },
+            frame,
+        };
+    }
+
+    /// The end of the bundle or the run of terminators that starts at `first`.
+    fn group_end(&self, first: usize, block_end: usize) -> usize {
+        for inst in (first..block_end).map(Inst::new) {
+            if self
+                .function
+                .target()
+                .flags(self.function.opcode(inst))
+                .contains(OpcodeFlags::TERMINATOR)
+            {
+                break;
+            } else if !self.function.flags(inst).contains(InstFlags::BUNDLED_WITH_NEXT) {
+                return inst.index() + 1;
+            }
+        }
+        block_end
+    }
+
+    fn call(&mut self, inst: Inst, at: Point, flags: OpcodeFlags, may_throw: bool) {
+        // The callee's frame starts at the stack pointer.
+        let (callee, own) =
+            (self.frame.view(&self.frame.pointers, true), self.program.frames[self.view.index()]);
+        if flags.contains(OpcodeFlags::BARRIER) {
+            self.show_frame(at, true);
+        } else {
+            self.release(at, &own, &callee);
+        }
+        if may_throw {
+            self.emit(at, Action::EarlyExit);
+        }
+        if self.function.properties.exposes_returns_twice
+            && (!self.names_second_return || is_named_like_setjmp(self.function, inst))
+        {
+            self.emit(at.max(Point::before(inst.index() + 1)), Action::SecondReturn);
+        }
+    }
+
+    fn throws(&self, block: Block) -> Throws {
+        let function = self.function;
+        if !function
+            .successors(block)
+            .iter()
+            .any(|edge| function.attributes(edge.to).is_landing_pad)
+        {
+            return Throws::Never;
+        }
+        // A landing pad starts with a label of its own.
+        let labels = function.opcodes()[function.inst_range(block)]
+            .iter()
+            .filter(|&&opcode| opcode == Opcode::EH_LABEL)
+            .count();
+        if labels < 2 { Throws::AtAnyCall } else { Throws::BetweenLabels(labels % 2 == 1) }
+    }
+
+    /// Joins what the forward edges into `block` say of the frame.
+    fn enter(&mut self, block: Block, position: usize) {
+        let earlier = self
+            .cfg
+            .predecessors(block)
+            .iter()
+            .filter(|&&from| self.cfg.position(from).is_some_and(|from| from < position));
+        let mut pointers = self.frame.pointers;
+        let mut widest = None;
+        for (index, from) in earlier.enumerate() {
+            let (_, exit, view) = self.scratch.block_frames[from.index()];
+            if index == 0 {
+                (pointers, self.view) = (exit, view);
+            } else if view != self.view {
+                pointers.forget(pointers.disagreements(&exit));
+                pointers.in_prologue |= exit.in_prologue;
+                widest = Some(());
+            }
+        }
+        let unstable = self.scratch.unstable[block.index()];
+        pointers.forget(unstable);
+        self.frame.enter(pointers);
+        self.block_depth = self.cfg.loop_depth(block);
+        if position == 0 || unstable != 0 || widest.is_some() {
+            let view = self.frame.view(&pointers, false);
+            // A slot is known here only if it is on the first edge.
+            match self.program.frames.get(self.view.index()) {
+                Some(&first) if first == view => return,
+                Some(&first) => self.release(
+                    Point::before(self.function.inst_range(block).start),
+                    &first,
+                    &view,
+                ),
+                None => {}
+            }
+            self.add_view(view);
+        }
+    }
+
+    fn add_view(&mut self, view: FrameView) {
+        let base = if self.has_realigned && self.frame.pointers.stack().is_none() {
+            FrameBase::Realigned
+        } else {
+            FrameBase::Cfa
+        };
+        self.lost_the_frame |=
+            view.anchors[base as usize].is_none() && !self.frame.pointers.in_prologue;
+        self.view = FrameId::new(self.program.frames.len());
+        self.program.frames.push(view);
+    }
+
+    /// Announces that the frame's pointers have been written.
+    fn show_frame(&mut self, at: Point, in_call: bool) {
+        let (old, new) = (
+            self.program.frames[self.view.index()],
+            self.frame.view(&self.frame.pointers, in_call),
+        );
+        self.release(at, &old, &new);
+        self.add_view(new);
+        self.emit(at, Action::Frame(self.view));
+    }
+
+    fn release(&mut self, at: Point, old: &FrameView, new: &FrameView) {
+        for base in FrameBase::ALL {
+            let (start, end) = (old.floors[base as usize], new.floors[base as usize]);
+            if start < end {
+                self.emit(at, Action::Release(Extent { base, start, end }));
+            }
+        }
+    }
+
+    /// A prologue that probes the stack moves the stack pointer by a loop or a register. It ends where the layout says.
+    fn recover_after_probes(&mut self, row: usize, is_grouped: bool) {
+        let (function, layout) = (self.function, &self.scratch.layout);
+        let last_setup = || {
+            function
+                .all_insts()
+                .rposition(|inst| function.flags(inst).contains(InstFlags::FRAME_SETUP))
+                .unwrap_or(0)
+        };
+        let is_plain =
+            !(layout.is_over_aligned || layout.has_scalable_objects || self.has_realigned);
+        if is_plain
+            && !is_grouped
+            && self.block_depth == 0
+            && row > *self.prologue_end.get_or_insert_with(last_setup)
+            && let Some(bottom) = FrameAddress::default().plus(layout.stack_bottom)
+        {
+            self.frame.set(self.frame.stack_root(), bottom, true);
+            self.frame.pointers.in_prologue = false;
+            self.show_frame(Point::before(row), false);
+        }
+    }
+
+    /// Checks each back edge against what its header assumed, and notes what the next attempt may not assume.
+    fn loops_keep_the_frame(&mut self, give_up: bool) -> bool {
+        let (cfg, scratch) = (self.cfg, &mut *self.scratch);
+        let headers = cfg.order().iter().filter(|&&block| cfg.loop_positions(block).is_some());
+        let mut changed = 0;
+        for &header in headers.clone() {
+            for latch in cfg
+                .predecessors(header)
+                .iter()
+                .filter(|&&from| cfg.position(from) >= cfg.position(header))
+            {
+                let pointers = scratch.block_frames[header.index()]
+                    .0
+                    .disagreements(&scratch.block_frames[latch.index()].1);
+                scratch.unstable[header.index()] |= pointers;
+                changed |= pointers;
+            }
+        }
+        if give_up {
+            headers.for_each(|header| scratch.unstable[header.index()] |= changed);
+        }
+        changed == 0
+    }
+
+    fn finish(&mut self) {
+        self.locations.covers_frame_variables = self.assign_homes();
+        let (function, program) = (self.function, &mut *self.program);
+        let roots_of = |regs: &mut dyn Iterator<Item = PhysReg>| {
+            regs.fold(0, |all, reg| all | function.target().written_roots(reg))
+        };
+        let listed = function.live_ins.iter().map(|live_in| live_in.reg);
+        let live = roots_of(
+            &mut listed.chain(function.block_live_ins(Block(0)).iter().map(|live_in| live_in.reg)),
+        );
+        let preserved = roots_of(&mut function.triple.callee_saved().iter().copied())
+            | bit(self.frame.stack_root());
+        for root in roots_in((live | self.arguments) & !preserved) {
+            program.arguments.push((root, self.values.fixed(Definition::Entry(root))));
+        }
+        program.slots.index();
+        program.variables_end =
+            program.variables.lay_out(&self.locations.variables, program.slots.end());
+        program.item_count = program.variables_end;
+        for (info, _) in program
+            .references
+            .iter_mut()
+            .zip(&self.scratch.references.targets)
+            .filter(|(_, target)| target.is_shared)
+        {
+            info.item = Some(Item::new(program.item_count));
+            program.item_count += 1;
+        }
+    }
+}
+
+/// Whether an instruction calls one of the C library's functions that return twice.
+fn is_named_like_setjmp(function: &Function, inst: Inst) -> bool {
+    let Some(Operand::Symbol(symbol)) =
+        function.operands(inst).find(|operand| matches!(operand, Operand::Symbol(_)))
+    else {
+        return false;
+    };
+    let (Referent::Global(name) | Referent::External(name)) = function.symbols[symbol].referent
+    else {
+        return false;
+    };
+    function.target().flags(function.opcode(inst)).contains(OpcodeFlags::CALL)
+        && matches!(
+            function.strings[name].trim_start_matches('_'),
+            "setjmp" | "sigsetjmp" | "savectx" | "vfork" | "getcontext"
+        )
+}

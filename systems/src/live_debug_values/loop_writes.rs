@@ -1,0 +1,155 @@
+//! Which items each loop may change, so that one pass can give its header the phis that it needs.
+
+use mirecs_engine::ir::Block;
+use mirecs_engine::table::{Groups, Id, Span, refill};
+
+use super::program::{Action, Program, Roots, roots_in};
+use super::state::Item;
+use crate::cfg::Cfg;
+
+#[derive(Clone, Copy, Debug)]
+struct OpenLoop {
+    header: Block,
+    /// The positions of its blocks.
+    start: usize,
+    end: usize,
+    /// Where its writes begin in `LoopWrites::pending`.
+    first_write: usize,
+    roots: Roots,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct LoopWrites {
+    items: Vec<Item>,
+    /// Indexed by header.
+    spans: Vec<Span>,
+    side_entries: Groups<(Block, Block)>,
+    /// For each item, one more than the position of the last block that writes it. Only calls that return twice need it.
+    written_until: Vec<u32>,
+
+    open: Vec<OpenLoop>,
+    pending: Vec<Item>,
+    first_written: Vec<u32>,
+    listed_for: Vec<Block>,
+    side_edges: Vec<(Block, (Block, Block))>,
+}
+
+impl LoopWrites {
+    pub(super) fn find(&mut self, program: &Program, cfg: &Cfg, returns_twice: bool) {
+        if returns_twice {
+            self.find_last_writes(program, cfg);
+        }
+        let Some(last_in_loop) = cfg.order().iter().rposition(|&block| cfg.loop_depth(block) != 0)
+        else {
+            return;
+        };
+        self.items.clear();
+        self.side_edges.clear();
+        refill(&mut self.spans, program.blocks.len(), Span::default());
+        refill(&mut self.listed_for, program.item_count, Block(u32::MAX));
+        // A slot can have a value without a write: an argument on the stack.
+        refill(&mut self.first_written, program.slots.end(), 0);
+        self.first_written.resize(program.item_count, u32::MAX);
+
+        for (position, &block) in cfg.order()[..=last_in_loop].iter().enumerate() {
+            self.note_side_entries(cfg, block);
+            if let Some(positions) = cfg.loop_positions(block) {
+                self.open.push(OpenLoop {
+                    header: block,
+                    start: position,
+                    end: positions.end,
+                    first_write: self.pending.len(),
+                    roots: 0,
+                });
+            }
+            let mut roots = 0;
+            for event in program.events_of(block) {
+                roots |= program.writes(event.action, |item| {
+                    let first = &mut self.first_written[item.index()];
+                    *first = (*first).min(position as u32);
+                    // An item that is first written inside a loop is unknown at its header, and needs no phi.
+                    if self.open.last().is_some_and(|innermost| {
+                        item.index() < program.slots.end() || (*first as usize) < innermost.start
+                    }) {
+                        self.pending.push(item);
+                    }
+                });
+            }
+            while let Some(innermost) = self.open.last_mut() {
+                innermost.roots |= roots;
+                roots = innermost.roots;
+                let Some(finished) = self.open.pop_if(|innermost| innermost.end == position + 1)
+                else {
+                    break;
+                };
+                self.close(finished, program);
+            }
+        }
+        self.side_entries.fill(
+            program.blocks.len(),
+            self.side_edges.iter().map(|&(header, edge)| (header.index(), edge)),
+        );
+    }
+
+    /// Lists a loop's writes once each, and leaves those that matter to the loop around it.
+    fn close(&mut self, finished: OpenLoop, program: &Program) {
+        let distinct = self.pending.drain(finished.first_write..).filter(|item| {
+            std::mem::replace(&mut self.listed_for[item.index()], finished.header)
+                != finished.header
+        });
+        let span = Span::append(&mut self.items, distinct);
+        if let Some(outer) = self.open.last() {
+            let matters = |item: &&Item| {
+                item.index() < program.slots.end()
+                    || (self.first_written[item.index()] as usize) < outer.start
+            };
+            self.pending.extend(self.items[span.range()].iter().filter(matters));
+        }
+        self.items.extend(roots_in(finished.roots).map(Item::from));
+        self.spans[finished.header.index()] =
+            Span { start: span.start, end: self.items.len() as u32 };
+    }
+
+    fn note_side_entries(&mut self, cfg: &Cfg, block: Block) {
+        for &source in cfg.predecessors(block) {
+            let Some(position) = cfg.position(source) else { continue };
+            let entered = self.open.iter().rev().take_while(|open| position < open.start);
+            self.side_edges.extend(entered.map(|open| (open.header, (source, block))));
+        }
+    }
+
+    fn find_last_writes(&mut self, program: &Program, cfg: &Cfg) {
+        refill(&mut self.written_until, program.item_count, 0);
+        for (position, &block) in cfg.order().iter().enumerate() {
+            // Nothing jumps back once the epilogue has released the frame.
+            for event in program
+                .events_of(block)
+                .iter()
+                .filter(|event| !matches!(event.action, Action::Release(_)))
+            {
+                program.writes(event.action, |item| {
+                    self.written_until[item.index()] = position as u32 + 1
+                });
+            }
+        }
+    }
+
+    /// The items that the loop headed by `header` may write.
+    pub(super) fn of(&self, header: Block) -> &[Item] {
+        &self.items[self.spans[header.index()].range()]
+    }
+
+    /// The edges that enter the loop headed by `header` elsewhere. They all start before it.
+    pub(super) fn side_entries(&self, header: Block) -> &[(Block, Block)] {
+        &self.side_entries[header.index()]
+    }
+
+    /// The items other than registers that a block at `position` or later writes.
+    pub(super) fn written_from(&self, position: usize) -> impl Iterator<Item = Item> + '_ {
+        self.written_until
+            .iter()
+            .enumerate()
+            .filter(move |&(_, &until)| until as usize > position)
+            .map(|(item, _)| Item::new(item))
+    }
+}

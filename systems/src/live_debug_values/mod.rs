@@ -1,0 +1,117 @@
+//! LiveDebugValues: where each variable can be found, at every instruction.
+//!
+//! One analysis serves `DBG_VALUE` and `DBG_INSTR_REF` input on every target, in five steps:
+//!
+//! 1. `decode` reads each instruction once into a flat `program` of events on registers and frame bytes.
+//! 2. `flow` runs those events once, naming `values` and making phis where paths meet.
+//! 3. `classes` works out which of those values are equal.
+//! 4. `sweep` walks the layout, chooses a place for each variable, and records [`Locations`].
+//! 5. `view` writes them back as `DBG_VALUE`s, for those who want MIR.
+
+mod classes;
+mod decode;
+mod flow;
+mod lists;
+mod locations;
+mod loop_writes;
+mod program;
+mod scopes;
+mod slots;
+mod state;
+mod sweep;
+mod values;
+mod variables;
+mod view;
+
+use bevy_ecs::prelude::*;
+use mirecs_engine::ir::{Function, Operand, Reg};
+
+pub use locations::{
+    Anchor, Anchors, Form, FrameAddress, FrameBase, Location, Locations, Place, Point, Range,
+    TrackedVariable, VariableId,
+};
+pub use view::DebugValueInserter;
+
+use crate::cfg::{Cfg, Lacking};
+use crate::{Diagnostic, Failure, Spares};
+
+/// Scratch memory for finding [`Locations`].
+#[derive(Debug, Default)]
+pub struct LocationFinder {
+    decoder: decode::Scratch,
+    program: program::Program,
+    values: values::Values,
+    flow: flow::Flow,
+    classes: classes::Classes,
+    sweep: sweep::Sweep,
+}
+
+impl LocationFinder {
+    /// Finds the locations of a function's variables, reusing the memory of `locations`.
+    ///
+    /// # Errors
+    /// If the function's registers have not been allocated.
+    pub fn find(
+        &mut self,
+        function: &Function,
+        cfg: &Cfg,
+        locations: &mut Locations,
+    ) -> Result<(), Diagnostic> {
+        locations.clear();
+        require_allocation(function)?;
+        if function.subprogram.is_none() || function.block_count() == 0 {
+            return Ok(());
+        }
+        let Self { decoder, program, values, flow, classes, sweep } = self;
+        decoder.decode(function, cfg, program, values, locations);
+        if program.variables.widths != 0 {
+            flow.run(function, cfg, program, values);
+            classes.solve(values, program.variables.widths);
+            sweep.run(sweep::Solution { function, program, values, classes, flow }, locations);
+        } else {
+            locations.anchors.push((Point::default(), Anchors::default()));
+        }
+        Ok(())
+    }
+}
+
+fn require_allocation(function: &Function) -> Result<(), Diagnostic> {
+    if function.virtual_registers.is_empty() {
+        return Ok(());
+    }
+    let is_virtual = |operand: Operand| {
+        operand.as_reg().is_some_and(|operand| matches!(operand.reg, Reg::Virtual(_)))
+    };
+    function.all_insts().find(|&inst| function.operands(inst).any(is_virtual)).map_or(Ok(()), |inst| {
+        let message = "variable locations need allocated registers; make the MIR with `llc -stop-before=livedebugvalues`";
+        Err(Diagnostic::new("wrong-stage", message).at(function, inst))
+    })
+}
+
+/// Gives [`Locations`] to each function that lacks them.
+pub fn find_locations(
+    mut commands: Commands,
+    functions: Query<(Entity, &Function, &Cfg), Lacking<Locations>>,
+    mut finder: Local<LocationFinder>,
+    mut spares: Spares<Locations>,
+) {
+    for (entity, function, cfg) in &functions {
+        let mut locations = spares.take();
+        match finder.find(function, cfg, &mut locations) {
+            Ok(()) => commands.entity(entity).insert(locations),
+            Err(diagnostic) => commands.entity(entity).insert(Failure::from(diagnostic)),
+        };
+    }
+}
+
+/// Writes each function's [`Locations`] into it as `DBG_VALUE`s. That moves its instructions, so the component goes.
+pub fn insert_debug_values(
+    mut commands: Commands,
+    mut functions: Query<(Entity, &mut Function, &Locations), Without<Failure>>,
+    mut inserter: Local<DebugValueInserter>,
+) {
+    for (entity, mut function, locations) in &mut functions {
+        inserter.insert(&mut function, locations);
+        commands.entity(entity).remove::<Locations>();
+    }
+}

@@ -1,0 +1,168 @@
+//! The MIR view of the ranges: `DBG_VALUE`s as llc's DWARF emitter wants them.
+//!
+//! That emitter ends every location at the end of its block and reaches the frame through a register.
+//! So the view restates each open range in every block, and each one in the frame when its anchor moves.
+
+mod spelling;
+
+use mirecs_engine::ir::{Function, InstRow, Rewrite};
+use mirecs_engine::table::Id;
+use mirecs_engine::target::Opcode;
+
+use super::locations::{Anchors, Locations, Place, Point, Range};
+use super::sweep::next_real;
+use spelling::Speller;
+
+#[derive(Clone, Copy, Debug)]
+struct Open {
+    range: u32,
+    to: Point,
+    row: InstRow,
+    /// If it is in the frame, the row of [`Locations::anchors`] that it was spelt with.
+    anchors: Option<u32>,
+}
+
+/// Scratch memory for writing [`Locations`] into functions.
+#[derive(Debug, Default)]
+pub struct DebugValueInserter {
+    rewrite: Rewrite,
+    speller: Speller,
+    open: Vec<Open>,
+}
+
+/// How far the view has got in each list of the locations.
+#[derive(Default)]
+struct Cursor {
+    range: usize,
+    blank: usize,
+    anchors: usize,
+}
+
+impl Cursor {
+    /// The row of the next instruction before which something happens.
+    fn next_row(&self, locations: &Locations) -> usize {
+        let row = |point: Option<Point>| point.map_or(usize::MAX, |point| point.inst().index());
+        let range = row(locations.ranges.get(self.range).map(|range| range.from));
+        let blank = row(locations.blanks.get(self.blank).map(|blank| blank.at));
+        range.min(blank).min(row(locations.anchors.get(self.anchors).map(|&(at, _)| at)))
+    }
+}
+
+impl DebugValueInserter {
+    /// Replaces a function's `DBG_VALUE`s with those that state `locations`, which must have been found for it as it is.
+    /// `DBG_INSTR_REF`s and `DBG_PHI`s stay: llc ignores them from here on.
+    pub fn insert(&mut self, function: &mut Function, locations: &Locations) {
+        if locations.variables.is_empty() {
+            return;
+        }
+        self.speller.reset(locations);
+        self.open.clear();
+        let mut cursor = Cursor::default();
+        for block in function.blocks() {
+            let rows = function.inst_range(block);
+            self.rewrite.begin(block);
+            let first = next_real(function, rows.start, rows.end);
+            let (mut kept, mut row) = (rows.start, first);
+            while row < rows.end {
+                self.keep(function, kept..row);
+                self.state(function, locations, &mut cursor, Point::inside(row), row == first);
+                kept = row;
+                row = next_real(function, cursor.next_row(locations).min(rows.end), rows.end);
+            }
+            self.keep(function, kept..rows.end);
+        }
+        function.apply(&mut self.rewrite);
+        if locations.covers_frame_variables {
+            function.frame.variables.clear();
+        }
+    }
+
+    /// Keeps all but the `DBG_VALUE`s.
+    #[inline]
+    fn keep(&mut self, function: &Function, rows: std::ops::Range<usize>) {
+        for inst in mirecs_engine::table::ids_in(rows) {
+            let is_bundled = || {
+                function.flags(inst).intersects(mirecs_engine::ir::InstFlags::BUNDLED_WITH_PREVIOUS)
+            };
+            if !matches!(function.opcode(inst), Opcode::DBG_VALUE | Opcode::DBG_VALUE_LIST)
+                || is_bundled()
+            {
+                self.rewrite.place(function.row(inst));
+            }
+        }
+    }
+
+    /// Says what has changed up to `now`, a point inside the instruction that comes next.
+    #[inline]
+    fn state(
+        &mut self,
+        function: &mut Function,
+        locations: &Locations,
+        cursor: &mut Cursor,
+        now: Point,
+        starts_block: bool,
+    ) {
+        // Blanks come first: one for a fragment would end a range of an overlapping one that starts here.
+        for blank in locations.blanks[cursor.blank..].iter().take_while(|blank| blank.at <= now) {
+            cursor.blank += 1;
+            if !starts_block || blank.outlasts_block {
+                self.rewrite.place(self.speller.blank(function, locations, blank.variable));
+            }
+        }
+        let moved =
+            locations.anchors[cursor.anchors..].iter().take_while(|&&(at, _)| at <= now).count();
+        cursor.anchors += moved;
+        let anchors_row = cursor.anchors as u32 - 1;
+        let anchors = &locations.anchors[anchors_row as usize].1;
+        if starts_block || moved != 0 {
+            self.open.retain_mut(|open| {
+                if open.to <= now {
+                    return false;
+                }
+                let mut restates = starts_block;
+                if let Some(spelt_with) = open.anchors.filter(|&row| row != anchors_row) {
+                    let (range, old) = (
+                        &locations.ranges[open.range as usize],
+                        &locations.anchors[spelt_with as usize].1,
+                    );
+                    if old != anchors {
+                        open.row = self.speller.location(function, locations, range, anchors);
+                    }
+                    open.anchors = Some(anchors_row);
+                    restates |= old != anchors || !is_steady(function, locations, range, anchors);
+                }
+                if restates {
+                    self.rewrite.place(open.row);
+                }
+                true
+            });
+        }
+        for range in locations.ranges[cursor.range..].iter().take_while(|range| range.from <= now) {
+            if range.to > now {
+                let row = self.speller.location(function, locations, range, anchors);
+                let is_in_frame = locations
+                    .location(range)
+                    .places
+                    .iter()
+                    .any(|place| matches!(place, Place::Slot { .. } | Place::Address(_)));
+                self.open.push(Open {
+                    range: cursor.range as u32,
+                    to: range.to,
+                    row,
+                    anchors: is_in_frame.then_some(anchors_row),
+                });
+                self.rewrite.place(row);
+            }
+            cursor.range += 1;
+        }
+    }
+}
+
+/// Whether a range avoids the stack pointer. A write to that ends a location in llc even if it changes nothing.
+fn is_steady(function: &Function, locations: &Locations, range: &Range, anchors: &Anchors) -> bool {
+    locations.location(range).places.iter().all(|place| match place {
+        Place::Slot { address, .. } | Place::Address(address) => anchors[address.base as usize]
+            .is_some_and(|anchor| anchor.reg != function.target().stack_pointer()),
+        _ => true,
+    })
+}

@@ -1,0 +1,193 @@
+//! Spells one location as a `DBG_VALUE` or `DBG_VALUE_LIST`.
+
+use mirecs_engine::debug::{DebugLoc, Expression, Location as SourceLocation, Op, dw};
+use mirecs_engine::ir::{Function, InstRow, Operand};
+use mirecs_engine::table::{Id, refill};
+use mirecs_engine::target::Opcode;
+
+use crate::live_debug_values::locations::{
+    Anchors, Form, FrameAddress, Location, Locations, Place, Range, TrackedVariable, VariableId,
+};
+
+/// What every debug instruction of one variable has in common.
+#[derive(Clone, Copy, Debug)]
+struct Heading {
+    loc: DebugLoc,
+    /// The expression with nothing but its fragment.
+    fragment: Expression,
+    blank: Option<InstRow>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Speller {
+    headings: Vec<Option<Heading>>,
+    ops: Vec<Op>,
+    operands: Vec<Operand>,
+}
+
+impl Speller {
+    pub(super) fn reset(&mut self, locations: &Locations) {
+        refill(&mut self.headings, locations.variables.len(), None);
+    }
+
+    #[inline]
+    fn heading(
+        &mut self,
+        function: &mut Function,
+        variable: &TrackedVariable,
+        id: VariableId,
+    ) -> &mut Heading {
+        self.headings[id.index()].get_or_insert_with(|| {
+            let fragment = variable.fragment.map_or_else(Expression::default, |fragment| {
+                function.expressions.intern(&[fragment.op()])
+            });
+            // llc judges a location against the scope of its instruction, so that must be the variable's.
+            let declared_in =
+                function.metadata.variable(variable.node).map(|declared| declared.scope);
+            let loc = match declared_in.filter(|&scope| {
+                function
+                    .location(variable.assigned_at)
+                    .is_none_or(|location| location.scope != scope)
+            }) {
+                Some(scope) => function
+                    .inline_locations
+                    .intern(SourceLocation {
+                        scope,
+                        inlined_at: variable.inlined_at,
+                        ..Default::default()
+                    })
+                    .into(),
+                None => variable.assigned_at,
+            };
+            Heading { loc, fragment, blank: None }
+        })
+    }
+
+    /// Says that a variable has no location.
+    #[inline]
+    pub(super) fn blank(
+        &mut self,
+        function: &mut Function,
+        locations: &Locations,
+        id: VariableId,
+    ) -> InstRow {
+        let variable = locations.variable(id);
+        let Heading { loc, fragment, blank } = self.heading(function, variable, id);
+        *blank.get_or_insert_with(|| {
+            single(function, variable, Operand::NO_REG, false, *fragment).with_location(*loc)
+        })
+    }
+
+    #[inline]
+    pub(super) fn location(
+        &mut self,
+        function: &mut Function,
+        locations: &Locations,
+        range: &Range,
+        anchors: &Anchors,
+    ) -> InstRow {
+        let (variable, location) = (locations.variable(range.variable), locations.location(range));
+        let Heading { loc, fragment, .. } = *self.heading(function, variable, range.variable);
+        let row = match (location.form, location.places) {
+            (Form::Plain, &[Place::Register(reg)]) => {
+                single(function, variable, Operand::read(reg), false, fragment)
+            }
+            _ => self.in_general(function, variable, location, anchors),
+        };
+        row.with_location(loc)
+    }
+
+    fn in_general(
+        &mut self,
+        function: &mut Function,
+        variable: &TrackedVariable,
+        location: Location,
+        anchors: &Anchors,
+    ) -> InstRow {
+        let first = [Op::with(dw::LLVM_ARG, 0)];
+        let expression = if location.form == Form::Plain { &first } else { location.expression };
+        let is_list = location.places.len() > 1 || expression[0].code != dw::LLVM_ARG;
+        let mut form = location.form;
+        self.ops.clear();
+        self.operands.clear();
+        self.operands.extend([Operand::Metadata(variable.node), Operand::NO_REG]);
+        for &op in expression {
+            if op.code != dw::LLVM_ARG || is_list {
+                self.ops.push(op);
+            }
+            if op.code != dw::LLVM_ARG {
+                continue;
+            }
+            let operand = match location.places[op.args[0] as usize] {
+                Place::Register(reg) => Operand::read(reg),
+                Place::Constant(number) => Operand::Imm(number),
+                Place::Literal(literal) => Operand::Literal(literal),
+                Place::EntryValue(reg) => {
+                    self.ops.push(Op::with(dw::LLVM_ENTRY_VALUE, 1));
+                    Operand::read(reg)
+                }
+                Place::Address(address) => {
+                    form = if form == Form::Plain { Form::Computed } else { form };
+                    self.reach(address, anchors)
+                }
+                Place::Slot { address, bytes } => {
+                    let anchor = self.reach(address, anchors);
+                    if form == Form::Plain && !is_wider_than(function, variable, bytes) {
+                        form = Form::Memory;
+                    } else {
+                        form = if form == Form::Plain { Form::Computed } else { form };
+                        self.ops.push(if bytes == 8 {
+                            Op::new(dw::DEREF)
+                        } else {
+                            Op::with(dw::DEREF_SIZE, bytes.into())
+                        });
+                    }
+                    anchor
+                }
+            };
+            self.operands.push(operand);
+        }
+        match form {
+            Form::Computed => self.ops.push(Op::new(dw::STACK_VALUE)),
+            Form::Memory if is_list => self.ops.push(Op::new(dw::DEREF)),
+            _ => {}
+        }
+        self.ops.extend(variable.fragment.map(|fragment| fragment.op()));
+        let expression = function.expressions.intern(&self.ops);
+        if !is_list {
+            return single(function, variable, self.operands[2], form == Form::Memory, expression);
+        }
+        self.operands[1] = Operand::Expression(expression);
+        function.new_row(Opcode::DBG_VALUE_LIST, &self.operands)
+    }
+
+    /// Adds the offset from an anchor to `address`, and returns the anchor.
+    fn reach(&mut self, address: FrameAddress, anchors: &Anchors) -> Operand {
+        let Some(anchor) = anchors[address.base as usize] else { return Operand::NO_REG };
+        self.ops.extend(Op::adding(i64::from(address.offset) - i64::from(anchor.offset)));
+        Operand::read(anchor.reg)
+    }
+}
+
+/// Whether a debugger that found the variable in a slot of `bytes` would read past the slot.
+fn is_wider_than(function: &Function, variable: &TrackedVariable, bytes: u8) -> bool {
+    let declared =
+        || function.metadata.variable(variable.node).map_or(0, |declared| declared.bits.into());
+    bytes <= 8
+        && variable.fragment.map_or_else(declared, |fragment| fragment.bits) > 8 * u64::from(bytes)
+}
+
+#[inline]
+fn single(
+    function: &mut Function,
+    variable: &TrackedVariable,
+    value: Operand,
+    is_indirect: bool,
+    expression: Expression,
+) -> InstRow {
+    let indirection = if is_indirect { Operand::Imm(0) } else { Operand::NO_REG };
+    function.new_row(
+        Opcode::DBG_VALUE,
+        &[value, indirection, Operand::Metadata(variable.node), Operand::Expression(expression)],
+    )
+}
