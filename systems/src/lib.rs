@@ -11,6 +11,7 @@ pub mod live_debug_values;
 pub mod sink;
 mod spares;
 pub mod uses;
+pub mod verify;
 
 pub use failure::{Diagnostic, Failure};
 pub use spares::{Recyclable, Spares};

@@ -1,0 +1,82 @@
+//! Immediates in addresses fit their encodings.
+
+use mirecs_engine::ir::{Inst, Operand};
+use mirecs_engine::target::{Arch, PhysReg, Target};
+
+use super::rules::{Check, Rule};
+use super::{aarch64, x86};
+
+/// How an opcode encodes an address.
+#[derive(Clone, Copy)]
+pub(super) enum AddressForm {
+    None,
+    /// The operand is an offset from `min` to `max`.
+    Offset {
+        operand: u8,
+        min: i16,
+        max: i16,
+    },
+    /// The operand is a scale, followed by an index register and a 32-bit displacement.
+    Scaled {
+        operand: u8,
+    },
+}
+
+/// Each opcode's form, worked out when it is first met.
+#[derive(Default)]
+pub(super) struct Immediates {
+    arch: Option<Arch>,
+    /// One more than the opcode's row of `forms`, or 0.
+    rows: Vec<u16>,
+    forms: Vec<AddressForm>,
+}
+
+impl Immediates {
+    pub(super) fn begin(&mut self, target: &Target) {
+        if self.arch != Some(target.arch()) {
+            let rows = vec![0; target.opcode_count()];
+            *self = Self { arch: Some(target.arch()), rows, forms: Vec::new() };
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn check(&mut self, check: &mut Check, inst: Inst) {
+        let (function, target) = (check.function, check.target);
+        let opcode = function.opcode(inst);
+        let row = &mut self.rows[opcode.index()];
+        if *row == 0 {
+            self.forms.push(match target.arch() {
+                Arch::X86_64 => x86::address_form(opcode),
+                Arch::AArch64 => aarch64::address_form(opcode),
+            });
+            *row = self.forms.len() as u16;
+        }
+        match self.forms[usize::from(*row) - 1] {
+            AddressForm::None => {}
+            AddressForm::Offset { operand, min, max } => {
+                check_range(check, inst, operand.into(), min.into(), max.into());
+            }
+            AddressForm::Scaled { operand } => {
+                let operand = usize::from(operand);
+                let scale = function.operand(inst, operand).and_then(Operand::as_imm);
+                let index = || function.operand(inst, operand + 1)?.as_physical();
+                if !matches!(scale, Some(1 | 2 | 4 | 8)) && index() != Some(PhysReg::NONE) {
+                    check.report(Rule::ImmediateRange, inst, move |_| {
+                        format!("operand {operand} is a scale, so it must be 1, 2, 4 or 8")
+                    });
+                }
+                check_range(check, inst, operand + 2, i32::MIN.into(), i32::MAX.into());
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn check_range(check: &mut Check, inst: Inst, index: usize, min: i64, max: i64) {
+    let value = check.function.operand(inst, index).and_then(Operand::as_imm);
+    if value.is_some_and(|value| !(min..=max).contains(&value)) {
+        check.report(Rule::ImmediateRange, inst, move |check| {
+            format!("operand {index} of {} must be from {min} to {max}", check.opcode(inst))
+        });
+    }
+}
