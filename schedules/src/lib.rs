@@ -1,1 +1,35 @@
 //! A data-oriented machine-IR compiler core that reads and writes LLVM's MIR.
+//!
+//! A [`Pipeline`] says which passes run. [`Workers`] run it on a [`Batch`] of functions, and
+//! [`text`] is the batch that comes from a MIR file.
+//!
+//! ```
+//! use mirecs::engine::{mir::Module, target::Triple};
+//! use mirecs::{Pass, Pipeline, Workers, text::Text};
+//!
+//! let input = "---\nname: f\nbody: |\n  bb.0:\n    RET64\n...\n";
+//! let module = Module::read("f.mir", input.as_bytes(), Some(Triple::X86_64_LINUX))?;
+//! let mut workers = Workers::new(Pipeline::new(Pass::standard(module.triple().arch)));
+//! let mut output = Vec::new();
+//! Text::new(&module).compile(&mut workers, &mut output)?;
+//! assert!(String::from_utf8(output)?.contains("RET64"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod batch;
+mod passes;
+mod pipeline;
+mod report;
+pub mod text;
+mod timings;
+mod workers;
+
+pub use batch::{Batch, Fault};
+pub use bevy_ecs as ecs;
+pub use mirecs_engine as engine;
+pub use mirecs_systems as systems;
+pub use passes::{Pass, UnknownPass};
+pub use pipeline::{Emit, Pipeline, Stage};
+pub use report::Report;
+pub use timings::Timings;
+pub use workers::Workers;

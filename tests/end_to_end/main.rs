@@ -1,3 +1,5 @@
 //! End-to-end tests that need only Rust. Each topic is a module.
 
+mod command_line;
 mod sinking;
+mod verify;

@@ -1,0 +1,54 @@
+//! Reading input files, and the options that say how.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use mirecs::engine::mir::Module;
+use mirecs::engine::target::Triple;
+use mirecs::text::Text;
+
+/// The options of every subcommand that reads MIR.
+#[derive(clap::Args)]
+pub struct Reading {
+    /// The target, for a file that names none
+    #[arg(long, value_name = "T")]
+    triple: Option<Triple>,
+    /// Work on this function only (may be repeated)
+    #[arg(long = "function", value_name = "NAME")]
+    functions: Vec<String>,
+}
+
+impl Reading {
+    /// Reads a file's IR and finds its functions.
+    pub fn module<'a>(&self, input: &'a Input) -> Result<Module<'a>> {
+        Ok(Module::read(&input.name, &input.bytes, self.triple)?)
+    }
+
+    /// The functions to work on.
+    pub fn select<'a, 'file>(&self, module: &'a Module<'file>) -> Result<Text<'a, 'file>> {
+        if self.functions.is_empty() {
+            return Ok(Text::new(module));
+        }
+        Text::only(module, &self.functions).with_context(|| module.name().to_owned())
+    }
+}
+
+/// A file's contents, and what messages call it.
+pub struct Input {
+    name: String,
+    bytes: Vec<u8>,
+}
+
+impl Input {
+    /// Reads a file, or standard input for `-`.
+    pub fn read(path: &Path) -> Result<Self> {
+        let (name, bytes) = if path == "-" {
+            let mut bytes = Vec::new();
+            ("<stdin>".to_owned(), io::stdin().read_to_end(&mut bytes).map(|_| bytes))
+        } else {
+            (path.display().to_string(), std::fs::read(path))
+        };
+        Ok(Self { bytes: bytes.with_context(|| format!("cannot read {name}"))?, name })
+    }
+}

@@ -1,0 +1,54 @@
+//! The `mirecs` program. Each subcommand is a module with its `Arguments` and a `main`.
+
+mod input;
+mod job;
+mod output;
+mod run;
+mod verify;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use annotate_snippets::{Group, Level, Renderer};
+use anstream::{AutoStream, ColorChoice};
+use clap::Parser;
+use mirecs::engine::mir;
+use mirecs::text::Problems;
+
+/// Runs passes on LLVM 22's machine IR for AArch64 and x86-64.
+#[derive(Parser)]
+#[command(name = "mirecs", version)]
+enum Command {
+    /// Run passes on a MIR file
+    Run(run::Arguments),
+    /// Report every broken rule in a MIR file
+    Verify(verify::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(arguments) => run::main(&arguments),
+        Command::Verify(arguments) => verify::main(&arguments),
+    };
+    outcome.map_or_else(|error| fail(&error), |()| ExitCode::SUCCESS)
+}
+
+/// Says what went wrong, and picks the exit code.
+fn fail(error: &anyhow::Error) -> ExitCode {
+    let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    if error.downcast_ref().is_some_and(is_closed_pipe) {
+        return ExitCode::SUCCESS;
+    }
+    let colour = AutoStream::choice(&io::stderr()) != ColorChoice::Never;
+    let message = if let Some(problems) = error.downcast_ref::<Problems>() {
+        problems.render(colour)
+    } else if let Some(error) = error.downcast_ref::<mir::Error>() {
+        error.render(colour)
+    } else {
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        renderer.render(&[Group::with_title(Level::ERROR.primary_title(format!("{error:#}")))])
+    };
+    // There is nowhere left to report a failure of this.
+    _ = writeln!(io::stderr(), "{message}");
+    ExitCode::FAILURE
+}

@@ -1,0 +1,52 @@
+//! `mirecs run`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use mirecs::{Emit, Pass, Pipeline};
+
+use crate::job::Job;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The passes to run, in order [default: verify, expand, then find locations]
+    #[arg(short, long, value_name = "PASS,...", value_delimiter = ',', value_parser = pass_or_none())]
+    passes: Vec<PassOrNone>,
+    /// What to write
+    #[arg(long, value_enum, default_value = "mir")]
+    emit: Format,
+    /// Where to write it; - is standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+    #[command(flatten)]
+    job: Job,
+}
+
+/// An item of `-p`, in which `none` stands for no pass.
+#[derive(Clone, Copy)]
+struct PassOrNone(Option<Pass>);
+
+fn pass_or_none() -> impl TypedValueParser<Value = PassOrNone> {
+    let names = Pass::ALL.iter().map(|pass| pass.name()).chain(["none"]);
+    PossibleValuesParser::new(names).map(|name| PassOrNone(name.parse().ok()))
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// MIR that llc reads
+    Mir,
+}
+
+pub fn main(arguments: &Arguments) -> Result<()> {
+    let emit = match arguments.emit {
+        Format::Mir => Emit::Mir,
+    };
+    arguments.job.run(&arguments.output, |module| {
+        let passes = match arguments.passes.as_slice() {
+            [] => Pass::standard(module.triple().arch),
+            named => named.iter().filter_map(|pass| pass.0).collect(),
+        };
+        Pipeline::new(passes).with_emit(emit)
+    })
+}

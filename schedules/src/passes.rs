@@ -1,0 +1,74 @@
+//! The table of passes. A new pass is one entry here.
+
+use std::fmt;
+use std::str::FromStr;
+
+use bevy_ecs::schedule::SystemSet;
+use mirecs_engine::target::Arch;
+use mirecs_systems::verify::verify_functions;
+
+use crate::pipeline::Plan;
+
+macro_rules! passes {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal => $plan:expr;)+) => {
+        /// A pass. It is also the set of its systems, analyses included, for ordering a host's own.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, SystemSet)]
+        pub enum Pass {
+            $($(#[$doc])* $variant,)+
+        }
+
+        impl Pass {
+            /// Every pass.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            /// Its name, which is LLVM's.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)+
+                }
+            }
+
+            /// What adds its systems to a schedule, in order.
+            pub(crate) fn planner(self) -> fn(&mut Plan) {
+                match self {
+                    $(Self::$variant => $plan,)+
+                }
+            }
+        }
+    };
+}
+
+passes! {
+    /// Checks structure and debug identities.
+    Verify = "machineverifier" => |plan| plan.system(verify_functions);
+}
+
+impl Pass {
+    /// What runs when no pass is named.
+    pub fn standard(arch: Arch) -> Vec<Self> {
+        match arch {
+            Arch::X86_64 => vec![Self::Verify],
+            Arch::AArch64 => vec![Self::Verify],
+        }
+    }
+}
+
+impl fmt::Display for Pass {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+/// A name that no pass has.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no pass named '{0}'")]
+pub struct UnknownPass(pub String);
+
+impl FromStr for Pass {
+    type Err = UnknownPass;
+
+    fn from_str(name: &str) -> Result<Self, UnknownPass> {
+        let found = Self::ALL.iter().find(|pass| pass.name() == name);
+        found.copied().ok_or_else(|| UnknownPass(name.to_owned()))
+    }
+}

@@ -1,0 +1,72 @@
+//! A diagnostic as people read it: by names, and with its line of MIR.
+
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use mirecs_engine::ir::Function;
+use mirecs_engine::mir::{self, Module};
+use mirecs_systems::Diagnostic;
+
+/// A [`Diagnostic`] that no longer needs its function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    /// The name of the broken rule.
+    pub rule: &'static str,
+    /// What is wrong.
+    pub message: String,
+    /// The function's name.
+    pub function: String,
+    /// The block, as MIR names it.
+    pub block: Option<String>,
+    /// The MIR file, if the function came from one.
+    pub file: Option<String>,
+    /// The line of that file.
+    pub line: Option<u32>,
+    /// The text of that line, or else of the instruction.
+    pub text: Option<String>,
+}
+
+impl Report {
+    /// Describes a fault of `function`, with the module that it was read from, if any.
+    pub fn new(function: &Function, diagnostic: Diagnostic, module: Option<&Module>) -> Self {
+        let source = module.and_then(|module| module.line(diagnostic.source_line));
+        let printed = || diagnostic.inst.map(|inst| mir::inst_text(function, inst));
+        Self {
+            rule: diagnostic.rule,
+            message: diagnostic.message,
+            function: function.name().to_owned(),
+            block: diagnostic.block.map(|block| mir::block_text(function, block)),
+            file: module.map(|module| module.name().to_owned()),
+            line: source.map(|_| diagnostic.source_line),
+            text: source.map(str::to_owned).or_else(printed),
+        }
+    }
+
+    /// The report on several lines, with or without a terminal's colours.
+    pub fn render(&self, colour: bool) -> String {
+        let mut place = format!("in function '{}'", self.function);
+        if let Some(block) = &self.block {
+            place = format!("{place}, block {block}");
+        }
+        let mut group = Group::with_title(Level::ERROR.primary_title(&self.message).id(self.rule));
+        if let (Some(text), Some(line)) = (&self.text, self.line) {
+            let span = text.len() - text.trim_start().len()..text.len();
+            let snippet = Snippet::source(text).line_start(line as usize).path(self.file.as_ref());
+            group = group.element(snippet.annotation(AnnotationKind::Primary.span(span)));
+        } else {
+            group = group.elements(self.file.as_ref().map(Origin::path));
+            group = group.elements(self.text.as_ref().map(|text| Level::NOTE.message(text)));
+        }
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        // Wide enough for any ordinary instruction: its operands are what the message is about.
+        renderer.term_width(400).render(&[group.element(Level::NOTE.message(place))])
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.render(false))
+    }
+}
+
+impl std::error::Error for Report {}

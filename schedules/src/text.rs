@@ -1,0 +1,201 @@
+//! The batch that is a MIR file: parse, run the schedule and print, a few functions at a time.
+
+use std::io::{self, Write};
+use std::time::Instant;
+use std::{fmt, mem};
+
+use bevy_ecs::prelude::*;
+use mirecs_engine::ir::Function;
+use mirecs_engine::mir::{self, Module, Parser, Printer};
+
+use crate::{Batch, Emit, Fault, Report, Workers};
+
+/// About how much text an instruction takes.
+const BYTES_PER_INSTRUCTION: usize = 64;
+/// A larger buffer is freed after use, so that a few huge functions do not make every buffer huge.
+const KEPT_BUFFER_BYTES: usize = 1 << 20;
+
+/// Some or all of a module's functions.
+pub struct Text<'a, 'file> {
+    module: &'a Module<'file>,
+    /// Their indices in the module, ascending.
+    functions: Vec<usize>,
+}
+
+impl<'a, 'file> Text<'a, 'file> {
+    /// Every function of `module`.
+    pub fn new(module: &'a Module<'file>) -> Self {
+        Self { module, functions: (0..module.function_count()).collect() }
+    }
+
+    /// The functions with these names, in the module's order.
+    pub fn only(
+        module: &'a Module<'file>,
+        names: &[impl AsRef<str>],
+    ) -> Result<Self, NoSuchFunction> {
+        let find = |name: &str| {
+            let found = (0..module.function_count()).find(|&at| module.function_name(at) == name);
+            found.ok_or_else(|| NoSuchFunction(name.to_owned()))
+        };
+        let found = names.iter().map(|name| find(name.as_ref()));
+        let mut functions = found.collect::<Result<Vec<_>, _>>()?;
+        functions.sort_unstable();
+        functions.dedup();
+        Ok(Self { module, functions })
+    }
+
+    /// The functions' indices in the module.
+    pub fn functions(&self) -> &[usize] {
+        &self.functions
+    }
+
+    /// Runs the workers' pipeline on each function, and writes what it emits to `out`.
+    ///
+    /// Writing stops at the first bad function, but the rest still run, so that the error holds every problem.
+    pub fn compile(
+        &self,
+        workers: &mut Workers,
+        out: &mut (impl Write + Send),
+    ) -> Result<(), Error> {
+        let emit = workers.pipeline().emit();
+        let mut problems = Vec::new();
+        let started = Instant::now();
+        if emit == Emit::Mir {
+            let mut head = Vec::new();
+            self.module.print_head(&mut head);
+            out.write_all(&head)?;
+        }
+        let mut writing = started.elapsed();
+        workers.run(&View { text: self, emit }, |index, result| {
+            match result {
+                Ok(output) if problems.is_empty() => {
+                    let started = Instant::now();
+                    out.write_all(output)?;
+                    if output.capacity() > KEPT_BUFFER_BYTES {
+                        mem::take(output);
+                    }
+                    writing += started.elapsed();
+                }
+                Ok(_) => {}
+                Err(fault) => self.describe(index, fault, &mut problems),
+            }
+            Ok::<(), io::Error>(())
+        })?;
+        workers.count_time(View::FINISH, writing);
+        if problems.is_empty() { Ok(()) } else { Err(Error::Invalid(Problems(problems))) }
+    }
+
+    fn describe(&self, index: usize, fault: Fault<mir::Error>, problems: &mut Vec<Problem>) {
+        match fault {
+            Fault::Load(error) => problems.push(Problem::Unreadable(error)),
+            Fault::Rejected(function, failure) => {
+                let report = |diagnostic| Report::new(&function, diagnostic, Some(self.module));
+                problems.extend(failure.0.into_iter().map(report).map(Problem::Rejected));
+            }
+            Fault::Panic(message) => problems.push(Problem::Rejected(Report {
+                rule: "internal-error",
+                message: format!("a bug in mirecs stopped this function: {message}"),
+                function: self.module.function_name(self.functions[index]).into_owned(),
+                block: None,
+                file: Some(self.module.name().to_owned()),
+                line: None,
+                text: None,
+            })),
+        }
+    }
+}
+
+/// Functions on their way from text to one kind of output.
+struct View<'a, 'file> {
+    text: &'a Text<'a, 'file>,
+    emit: Emit,
+}
+
+#[derive(Default)]
+struct Scratch {
+    parser: Parser,
+    printer: Printer,
+}
+
+impl Batch for View<'_, '_> {
+    type Scratch = Scratch;
+    type Output = Vec<u8>;
+    type Error = mir::Error;
+
+    const LOAD: &'static str = "parse";
+    const FINISH: &'static str = "print";
+
+    fn function_count(&self) -> usize {
+        self.text.functions.len()
+    }
+
+    fn size(&self, index: usize) -> usize {
+        self.text.module.function_bytes(self.text.functions[index]) / BYTES_PER_INSTRUCTION
+    }
+
+    fn load(
+        &self,
+        index: usize,
+        scratch: &mut Scratch,
+        function: &mut Function,
+    ) -> Result<(), mir::Error> {
+        scratch.parser.parse_into(self.text.module, self.text.functions[index], function)
+    }
+
+    fn finish(&self, _: usize, scratch: &mut Scratch, entity: EntityRef, out: &mut Vec<u8>) {
+        let function = entity.components::<&Function>();
+        out.clear();
+        match self.emit {
+            Emit::Mir => scratch.printer.print(function, out),
+            Emit::Nothing => {}
+        }
+    }
+}
+
+/// A name that no function of the module has.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no function named '{0}'")]
+pub struct NoSuchFunction(pub String);
+
+/// Why [`Text::compile`] has no complete output.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Some functions are bad.
+    #[error(transparent)]
+    Invalid(Problems),
+    /// The output cannot be written.
+    #[error(transparent)]
+    Write(#[from] io::Error),
+}
+
+/// One thing that is wrong with a module.
+#[derive(Debug)]
+pub enum Problem {
+    /// The reader refused a function.
+    Unreadable(mir::Error),
+    /// A system did.
+    Rejected(Report),
+}
+
+/// All that is wrong with a module, function by function.
+#[derive(Debug)]
+pub struct Problems(pub Vec<Problem>);
+
+impl Problems {
+    /// Every problem with its place, with or without a terminal's colours.
+    pub fn render(&self, colour: bool) -> String {
+        let rendered = self.0.iter().map(|problem| match problem {
+            Problem::Unreadable(error) => error.render(colour),
+            Problem::Rejected(report) => report.render(colour),
+        });
+        rendered.collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.render(false))
+    }
+}
+
+impl std::error::Error for Problems {}

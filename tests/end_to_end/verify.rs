@@ -1,0 +1,135 @@
+//! The verifier's rules. A fixture is named after its rule, and marks each line at fault with `error`.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use mirecs::engine::ir::{Block, Edge, FrameIndex, Function, Inst, InstFlags, Operand, VirtReg};
+use mirecs::engine::mir::{self, Module};
+use mirecs::engine::target::{Opcode, PhysReg, Triple};
+use mirecs::systems::verify::{Rule, Verifier};
+use mirecs::text::{Error, Problem, Text};
+use mirecs::{Emit, Pass, Pipeline, Report, Workers};
+use mirecs_tests::paths::{fixture, workspace};
+
+/// The rules that the reader enforces.
+const READER_RULES: [&str; 4] =
+    ["substitution-zero", "substitution-self", "substitution-second-target", "substitution-cycle"];
+/// The rules that only a built function can break. Each has a test below.
+const BUILT_RULES: [Rule; 3] = [Rule::UnknownId, Rule::Bundle, Rule::ImplicitOperand];
+
+/// Each fixture's rule and text.
+fn fixtures() -> impl Iterator<Item = (String, String)> {
+    fs::read_dir(fixture("verify")).unwrap().map(|entry| {
+        let path = entry.unwrap().path();
+        (path.file_prefix().unwrap().to_str().unwrap().into(), fs::read_to_string(path).unwrap())
+    })
+}
+
+fn problems(workers: &mut Workers, text: &str) -> Vec<Problem> {
+    let module = Module::read("test.mir", text.as_bytes(), None).unwrap();
+    match Text::new(&module).compile(workers, &mut std::io::sink()) {
+        Ok(()) => Vec::new(),
+        Err(Error::Invalid(problems)) => problems.0,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+#[test]
+fn each_fixture_breaks_its_rule_on_the_marked_lines_and_nothing_else() {
+    // One verifier serves all, which exposes stale scratch memory.
+    let mut workers = Workers::new(Pipeline::new([Pass::Verify]).with_emit(Emit::Nothing));
+    let mut wrong = Vec::new();
+    for (rule, text) in fixtures() {
+        let marked = (1..).zip(text.lines()).filter(|(_, line)| line.ends_with(" error"));
+        let expected: Vec<_> = marked
+            .map(|(number, line)| (true, (!line.starts_with("name:")).then_some(number)))
+            .collect();
+        let problems = problems(&mut workers, &text);
+        let found = problems.iter().map(|problem| match problem {
+            Problem::Rejected(report) => (report.rule == rule, report.line),
+            Problem::Unreadable(error) => {
+                (error.message().ends_with(&format!("[{rule}]")), Some(error.line()))
+            }
+        });
+        if expected.is_empty() || !found.eq(expected) {
+            wrong.push(format!("{rule}:\n{}", mirecs::text::Problems(problems)));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+}
+
+#[test]
+fn the_code_the_manual_and_the_fixtures_list_the_same_rules() {
+    let names = Rule::ALL.iter().map(|rule| rule.name()).chain(READER_RULES);
+    let in_code: BTreeSet<_> = names.map(String::from).collect();
+    let manual = fs::read_to_string(workspace().join("docs/verifier.md")).unwrap();
+    let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split_once('`'));
+    assert_eq!(rows.map(|(rule, _)| rule.to_owned()).collect::<BTreeSet<_>>(), in_code);
+    let built = BUILT_RULES.map(|rule| rule.name().to_owned());
+    assert_eq!(fixtures().map(|(rule, _)| rule).chain(built).collect::<BTreeSet<_>>(), in_code);
+}
+
+#[test]
+fn the_sample_is_valid() {
+    let mut workers = Workers::new(Pipeline::new([Pass::Verify]));
+    for name in ["x86", "a64", "a64ir"] {
+        let text = fs::read_to_string(fixture(format!("sample/{name}.mir"))).unwrap();
+        let problems = problems(&mut workers, &text);
+        assert!(problems.is_empty(), "{problems:#?}");
+    }
+}
+
+/// The rules that a valid function breaks after `edit`. Each report must also be printable.
+fn broken_by(edit: impl FnOnce(&mut Function)) -> Vec<&'static str> {
+    let text = "---\nname: f\nbody: |\n  bb.0 (bb_id 3):\n    $eax = MOV32ri 1\n    RET64\n...\n";
+    let mut function = mir::read("f.mir", text, Some(Triple::X86_64_LINUX)).unwrap().1.remove(0);
+    let mut verifier = Verifier::default();
+    assert_eq!(verifier.verify(&function), Ok(()));
+    edit(&mut function);
+    let found = verifier.verify(&function).err().map_or(Vec::new(), |failure| failure.0);
+    found.into_iter().map(|found| Report::new(&function, found, None).rule).collect()
+}
+
+#[test]
+fn an_id_that_names_nothing_is_an_error_and_no_panic() {
+    let first = Inst(0);
+    let operands = [
+        Operand::read(PhysReg(9999)),
+        Operand::read(VirtReg(5)),
+        Operand::Block(Block(1)),
+        Operand::Frame(FrameIndex(0)),
+    ];
+    for operand in operands {
+        let replace = |index, old| if index == 1 { operand } else { old };
+        assert_eq!(broken_by(|function| function.map_operands(first, replace)), ["unknown-id"]);
+    }
+    let set_opcode = |function: &mut Function| {
+        function.set_row(first, function.row(first).with_opcode(Opcode(u16::MAX)));
+    };
+    assert_eq!(broken_by(set_opcode), ["unknown-id"]);
+    let add_edge =
+        |function: &mut Function| function.set_successors(Block(0), &[Edge::to(Block(1))]);
+    assert_eq!(broken_by(add_edge), ["unknown-id"]);
+}
+
+#[test]
+fn half_a_bundle_is_an_error() {
+    for inst in [Inst(0), Inst(1)] {
+        for flags in [InstFlags::BUNDLED_WITH_NEXT, InstFlags::BUNDLED_WITH_PREVIOUS] {
+            let mark = |function: &mut Function| {
+                function.set_row(inst, function.row(inst).with_flags(flags));
+            };
+            assert_eq!(broken_by(mark), ["bundle"]);
+        }
+    }
+}
+
+#[test]
+fn a_built_instruction_needs_its_implicit_operands() {
+    let set_opcode = |function: &mut Function| {
+        let reads_flags = function.target().expect_opcode("ADC32i32");
+        let row = function.new_row(reads_flags, &[Operand::Imm(1)]);
+        function.set_row(Inst(0), row);
+    };
+    assert_eq!(broken_by(set_opcode), ["implicit-operand"; 4]);
+}
