@@ -48,13 +48,9 @@ pub(super) fn stops_loads(function: &Function, inst: Inst) -> bool {
 pub(super) fn freedom(function: &Function, inst: Inst) -> Freedom {
     let opcode = function.opcode(inst);
     let flags = function.target().flags(opcode);
-    // These assemble a register from parts, and cost nothing if they stay next to them.
-    let joins_parts =
-        matches!(opcode, Opcode::INSERT_SUBREG | Opcode::SUBREG_TO_REG | Opcode::REG_SEQUENCE);
     let may_raise = flags.contains(OpcodeFlags::MAY_RAISE_FP_EXCEPTION)
         && !function.flags(inst).contains(InstFlags::NOFPEXCEPT);
     if is_phi(opcode)
-        || joins_parts
         || may_raise
         || flags.intersects(OpcodeFlags::TERMINATOR | OpcodeFlags::CONVERGENT)
         || stops_loads(function, inst)

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use fixedbitset::FixedBitSet;
-use mirecs_engine::ir::{Function, Inst, Operand, Reg, RegFlags, RegOperand};
+use mirecs_engine::ir::{Function, Inst, Operand, Reg, RegFlags, RegOperand, VirtReg};
 use mirecs_engine::table::{Id, refill};
 use mirecs_engine::target::{PhysReg, SubRegIndex};
 
@@ -187,10 +187,16 @@ impl Placer {
     }
 
     /// A move pays if the instruction then runs less often, or at least keeps no more registers alive.
-    fn pays(&mut self, function: &Function, Analyses { cfg, .. }: Analyses, step: Move) -> bool {
+    fn pays(&mut self, function: &Function, analyses: Analyses, step: Move) -> bool {
+        let Analyses { cfg, uses, .. } = analyses;
         let (from, to) = (self.sites.block(step.from), self.sites.block(step.to));
+        // What is defined above a loop lives all through it anyway.
+        let header = cfg.loops_around(to).next().map_or(Site(0), |header| self.sites.of(header));
+        let is_prolonged = |&(reg, details): &(VirtReg, RegOperand)| {
+            !details.is_def() && uses.definitions(reg).iter().any(|it| self.home(it.inst) >= header)
+        };
         let registers = function.operands(step.inst).filter_map(virtual_operand);
-        if registers.filter(|(_, details)| !details.is_def()).count() <= 1
+        if registers.filter(is_prolonged).count() <= 1
             || cfg.loop_depth(to) < cfg.loop_depth(from)
             || cfg.predecessors(to) == [from]
         {
