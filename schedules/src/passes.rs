@@ -5,6 +5,10 @@ use std::str::FromStr;
 
 use bevy_ecs::schedule::SystemSet;
 use mirecs_engine::target::Arch;
+use mirecs_systems::cfg::analyse_control_flow;
+use mirecs_systems::dominators::analyse_dominators;
+use mirecs_systems::sink::sink_instructions;
+use mirecs_systems::uses::analyse_uses;
 use mirecs_systems::verify::verify_functions;
 
 use crate::pipeline::Plan;
@@ -41,6 +45,13 @@ macro_rules! passes {
 passes! {
     /// Checks structure and debug identities.
     Verify = "machineverifier" => |plan| plan.system(verify_functions);
+    /// Moves instructions down to the blocks that need them.
+    Sink = "machine-sink" => |plan| {
+        plan.analysis("cfg", analyse_control_flow);
+        plan.analysis("dominators", analyse_dominators);
+        plan.analysis("use-lists", analyse_uses);
+        plan.system(sink_instructions);
+    };
 }
 
 impl Pass {
