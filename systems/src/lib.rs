@@ -6,6 +6,7 @@
 pub mod cfg;
 pub mod check;
 pub mod dominators;
+pub mod encode;
 mod failure;
 pub mod live_debug_values;
 pub mod sink;
