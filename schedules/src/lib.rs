@@ -19,6 +19,7 @@
 mod batch;
 mod passes;
 mod pipeline;
+mod ranges;
 mod report;
 pub mod text;
 mod timings;
@@ -30,6 +31,7 @@ pub use mirecs_engine as engine;
 pub use mirecs_systems as systems;
 pub use passes::{Pass, UnknownPass};
 pub use pipeline::{Emit, Pipeline, Stage};
+pub use ranges::write_ranges;
 pub use report::Report;
 pub use timings::Timings;
 pub use workers::Workers;

@@ -7,11 +7,12 @@ use bevy_ecs::schedule::SystemSet;
 use mirecs_engine::target::Arch;
 use mirecs_systems::cfg::analyse_control_flow;
 use mirecs_systems::dominators::analyse_dominators;
+use mirecs_systems::live_debug_values::{find_locations, insert_debug_values};
 use mirecs_systems::sink::sink_instructions;
 use mirecs_systems::uses::analyse_uses;
 use mirecs_systems::verify::verify_functions;
 
-use crate::pipeline::Plan;
+use crate::pipeline::{Emit, Plan};
 
 macro_rules! passes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal => $plan:expr;)+) => {
@@ -52,14 +53,22 @@ passes! {
         plan.analysis("use-lists", analyse_uses);
         plan.system(sink_instructions);
     };
+    /// Finds where each variable is. For MIR output, it then says so in `DBG_VALUE`s.
+    LiveDebugValues = "livedebugvalues" => |plan| {
+        plan.analysis("cfg", analyse_control_flow);
+        plan.system(find_locations);
+        if plan.pipeline.emit() == Emit::Mir {
+            plan.analysis("insert-debug-values", insert_debug_values);
+        }
+    };
 }
 
 impl Pass {
     /// What runs when no pass is named.
     pub fn standard(arch: Arch) -> Vec<Self> {
         match arch {
-            Arch::X86_64 => vec![Self::Verify],
-            Arch::AArch64 => vec![Self::Verify],
+            Arch::X86_64 => vec![Self::Verify, Self::LiveDebugValues],
+            Arch::AArch64 => vec![Self::Verify, Self::LiveDebugValues],
         }
     }
 }

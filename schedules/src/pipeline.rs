@@ -26,6 +26,8 @@ pub enum Emit {
     /// MIR text.
     #[default]
     Mir,
+    /// The ranges of [`Pass::LiveDebugValues`], as JSON Lines.
+    Ranges,
     /// No text: the caller wants the failures, or reads components itself.
     Nothing,
 }

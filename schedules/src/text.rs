@@ -147,6 +147,11 @@ impl Batch for View<'_, '_> {
         out.clear();
         match self.emit {
             Emit::Mir => scratch.printer.print(function, out),
+            Emit::Ranges => {
+                if let Some(locations) = entity.get() {
+                    crate::write_ranges(function, locations, out);
+                }
+            }
             Emit::Nothing => {}
         }
     }

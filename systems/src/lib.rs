@@ -9,6 +9,7 @@ pub mod dominators;
 pub mod encode;
 mod failure;
 pub mod live_debug_values;
+mod second_return;
 pub mod sink;
 mod spares;
 pub mod uses;

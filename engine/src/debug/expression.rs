@@ -19,6 +19,7 @@ pub mod dw {
     pub const CONSTS: u16 = 0x11;
     pub const AND: u16 = 0x1a;
     pub const MINUS: u16 = 0x1c;
+    pub const MUL: u16 = 0x1e;
     pub const PLUS: u16 = 0x22;
     pub const PLUS_UCONST: u16 = 0x23;
     pub const DEREF_SIZE: u16 = 0x94;

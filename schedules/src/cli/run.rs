@@ -36,17 +36,24 @@ fn pass_or_none() -> impl TypedValueParser<Value = PassOrNone> {
 enum Format {
     /// MIR that llc reads
     Mir,
+    /// Variable locations, as JSON Lines
+    Ranges,
 }
 
 pub fn main(arguments: &Arguments) -> Result<()> {
     let emit = match arguments.emit {
         Format::Mir => Emit::Mir,
+        Format::Ranges => Emit::Ranges,
     };
     arguments.job.run(&arguments.output, |module| {
-        let passes = match arguments.passes.as_slice() {
+        let mut passes: Vec<_> = match arguments.passes.as_slice() {
             [] => Pass::standard(module.triple().arch),
             named => named.iter().filter_map(|pass| pass.0).collect(),
         };
+        if emit == Emit::Ranges && passes.last() != Some(&Pass::LiveDebugValues) {
+            // Ranges are an analysis of the final code, so asking for them is enough.
+            passes.push(Pass::LiveDebugValues);
+        }
         Pipeline::new(passes).with_emit(emit)
     })
 }

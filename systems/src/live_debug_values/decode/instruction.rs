@@ -1,6 +1,7 @@
 //! Turns a machine instruction's effects into events.
 
 use mirecs_engine::ir::{Inst, InstFlags, MemoryAccess, MemoryFlags, MemoryTarget, Operand};
+use mirecs_engine::table::Id;
 use mirecs_engine::target::effects::{Address, Effect, Stored, Upper, effects, zeroes_upper_half};
 use mirecs_engine::target::{PhysReg, RootReg};
 
@@ -57,6 +58,13 @@ impl Decoder<'_> {
         self.unwritten &= !changed;
         if self.frame.cares_about(changed) || !self.scratch.new_addresses.is_empty() {
             self.move_frame(inst, at, changed);
+        }
+        if let Some(FrameAddress { base, offset }) = self.last_private_store {
+            // Only now is it known whether the store was a push or went to dead bytes.
+            let floor = self.program.frames[self.view.index()].floors[base as usize];
+            if offset < floor {
+                self.emit(at, Action::Release(Extent { base, start: offset, end: floor }));
+            }
         }
     }
 
@@ -319,7 +327,8 @@ impl Decoder<'_> {
         };
         let size = bytes.filter(|&bytes| (1..=64).contains(&bytes)).map(|bytes| bytes as u8);
         let private = size.and_then(|size| Some((size, self.privacy(inst, start, size)?)));
-        self.last_private_store = private.map(|_| start);
+        self.last_private_store =
+            self.last_private_store.into_iter().chain(private.map(|_| start)).min();
         let from = match value {
             _ if private.is_none() => None,
             Stored::Register(reg) => self.low_root(reg).map(|root| self.register(root)),

@@ -8,7 +8,7 @@ mod layout;
 mod references;
 
 use mirecs_engine::debug::{DebugLoc, Node, Op};
-use mirecs_engine::ir::{Block, Function, Inst, InstFlags, Operand, Referent};
+use mirecs_engine::ir::{Block, Function, Inst, InstFlags};
 use mirecs_engine::table::{Id, Span, refill};
 use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg, RootReg};
 use rustc_hash::FxHashSet;
@@ -22,6 +22,7 @@ use super::state::Item;
 use super::values::{Definition, Value, Values};
 use super::variables::Part;
 use crate::cfg::Cfg;
+use crate::second_return::SecondReturns;
 use assignment::Input;
 use expression::Readings;
 use frame::{FrameTracker, Pointers};
@@ -87,8 +88,7 @@ impl Scratch {
                 has_realigned: false,
                 lost_the_frame: false,
                 prologue_end: None,
-                names_second_return: function.properties.exposes_returns_twice
-                    && function.all_insts().any(|inst| is_named_like_setjmp(function, inst)),
+                second_returns: SecondReturns::of(function),
             };
             cfg.order()
                 .iter()
@@ -116,14 +116,13 @@ struct Decoder<'a> {
     arguments: Roots,
     block_depth: u32,
     is_call: bool,
-    /// Where the current instruction stored, if that is private.
+    /// The lowest private address that the current instruction stored to.
     last_private_store: Option<FrameAddress>,
     has_realigned: bool,
     /// Somewhere the function's objects are out of reach although they are alive.
     lost_the_frame: bool,
     prologue_end: Option<usize>,
-    /// A call by a well-known name accounts for the function's returning twice. Otherwise any call may.
-    names_second_return: bool,
+    second_returns: SecondReturns,
 }
 
 /// How a block can be left before its end.
@@ -242,9 +241,7 @@ impl Decoder<'_> {
         if may_throw {
             self.emit(at, Action::EarlyExit);
         }
-        if self.function.properties.exposes_returns_twice
-            && (!self.names_second_return || is_named_like_setjmp(self.function, inst))
-        {
+        if self.second_returns.include(self.function, inst) {
             self.emit(at.max(Point::before(inst.index() + 1)), Action::SecondReturn);
         }
     }
@@ -274,7 +271,7 @@ impl Decoder<'_> {
             .iter()
             .filter(|&&from| self.cfg.position(from).is_some_and(|from| from < position));
         let mut pointers = self.frame.pointers;
-        let mut widest = None;
+        let mut disagree = false;
         for (index, from) in earlier.enumerate() {
             let (_, exit, view) = self.scratch.block_frames[from.index()];
             if index == 0 {
@@ -282,14 +279,14 @@ impl Decoder<'_> {
             } else if view != self.view {
                 pointers.forget(pointers.disagreements(&exit));
                 pointers.in_prologue |= exit.in_prologue;
-                widest = Some(());
+                disagree = true;
             }
         }
         let unstable = self.scratch.unstable[block.index()];
         pointers.forget(unstable);
         self.frame.enter(pointers);
         self.block_depth = self.cfg.loop_depth(block);
-        if position == 0 || unstable != 0 || widest.is_some() {
+        if position == 0 || unstable != 0 || disagree {
             let view = self.frame.view(&pointers, false);
             // A slot is known here only if it is on the first edge.
             match self.program.frames.get(self.view.index()) {
@@ -413,22 +410,4 @@ impl Decoder<'_> {
             program.item_count += 1;
         }
     }
-}
-
-/// Whether an instruction calls one of the C library's functions that return twice.
-fn is_named_like_setjmp(function: &Function, inst: Inst) -> bool {
-    let Some(Operand::Symbol(symbol)) =
-        function.operands(inst).find(|operand| matches!(operand, Operand::Symbol(_)))
-    else {
-        return false;
-    };
-    let (Referent::Global(name) | Referent::External(name)) = function.symbols[symbol].referent
-    else {
-        return false;
-    };
-    function.target().flags(function.opcode(inst)).contains(OpcodeFlags::CALL)
-        && matches!(
-            function.strings[name].trim_start_matches('_'),
-            "setjmp" | "sigsetjmp" | "savectx" | "vfork" | "getcontext"
-        )
 }

@@ -3,7 +3,7 @@
 use mirecs_engine::debug::{DebugLoc, Expression, Location as SourceLocation, Op, dw};
 use mirecs_engine::ir::{Function, InstRow, Operand};
 use mirecs_engine::table::{Id, refill};
-use mirecs_engine::target::Opcode;
+use mirecs_engine::target::{Opcode, PhysReg, RegPart};
 
 use crate::live_debug_values::locations::{
     Anchors, Form, FrameAddress, Location, Locations, Place, Range, TrackedVariable, VariableId,
@@ -119,11 +119,15 @@ impl Speller {
                 continue;
             }
             let operand = match location.places[op.args[0] as usize] {
-                Place::Register(reg) => Operand::read(reg),
+                Place::Register(reg) => {
+                    self.mask(function, variable, location, reg);
+                    Operand::read(reg)
+                }
                 Place::Constant(number) => Operand::Imm(number),
                 Place::Literal(literal) => Operand::Literal(literal),
                 Place::EntryValue(reg) => {
                     self.ops.push(Op::with(dw::LLVM_ENTRY_VALUE, 1));
+                    self.mask(function, variable, location, reg);
                     Operand::read(reg)
                 }
                 Place::Address(address) => {
@@ -159,6 +163,51 @@ impl Speller {
         }
         self.operands[1] = Operand::Expression(expression);
         function.new_row(Opcode::DBG_VALUE_LIST, &self.operands)
+    }
+
+    /// llc reads all of a register that has a DWARF number, such as `$w0`. Clears the rest where it could reach the result.
+    fn mask(
+        &mut self,
+        function: &Function,
+        variable: &TrackedVariable,
+        location: Location,
+        reg: PhysReg,
+    ) {
+        let target = function.target();
+        let narrow = target
+            .reg_part(reg)
+            .filter(|part| part.bytes < 8 && target.dwarf_number(reg).is_some());
+        let Some(RegPart { bytes, .. }) = narrow.filter(|_| location.form != Form::Plain) else {
+            return;
+        };
+        let carries_only_upwards = |op: &Op| {
+            matches!(
+                op.code,
+                dw::LLVM_ARG
+                    | dw::CONSTU
+                    | dw::CONSTS
+                    | dw::PLUS_UCONST
+                    | dw::PLUS
+                    | dw::MINUS
+                    | dw::MUL
+                    | dw::AND
+            )
+        };
+        let is_harmless = match location.expression {
+            [_, Op { code: dw::LLVM_CONVERT, args: [bits, _] }, ..]
+                if location.places.len() == 1 =>
+            {
+                *bits <= 8 * u64::from(bytes)
+            }
+            ops => {
+                location.form == Form::Computed
+                    && !is_wider_than(function, variable, bytes)
+                    && ops.iter().all(carries_only_upwards)
+            }
+        };
+        if !is_harmless {
+            self.ops.extend([Op::with(dw::CONSTU, (1 << (8 * bytes)) - 1), Op::new(dw::AND)]);
+        }
     }
 
     /// Adds the offset from an anchor to `address`, and returns the anchor.
