@@ -48,14 +48,14 @@ passes! {
     Verify = "machineverifier" => |plan| plan.system(verify_functions);
     /// Moves instructions down to the blocks that need them.
     Sink = "machine-sink" => |plan| {
-        plan.analysis("cfg", analyse_control_flow);
+        plan.analysis("control-flow", analyse_control_flow);
         plan.analysis("dominators", analyse_dominators);
         plan.analysis("use-lists", analyse_uses);
         plan.system(sink_instructions);
     };
     /// Finds where each variable is. For MIR output, it then says so in `DBG_VALUE`s.
     LiveDebugValues = "livedebugvalues" => |plan| {
-        plan.analysis("cfg", analyse_control_flow);
+        plan.analysis("control-flow", analyse_control_flow);
         plan.system(find_locations);
         if plan.pipeline.emit() == Emit::Mir {
             plan.analysis("insert-debug-values", insert_debug_values);
