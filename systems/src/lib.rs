@@ -8,6 +8,7 @@ pub mod check;
 pub mod dominators;
 pub mod encode;
 mod failure;
+pub mod generate;
 pub mod live_debug_values;
 mod second_return;
 pub mod sink;

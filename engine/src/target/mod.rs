@@ -14,6 +14,7 @@ mod opcodes;
 mod registers;
 mod roots;
 mod rows;
+pub mod shapes;
 mod steps;
 #[cfg(test)]
 mod tests;

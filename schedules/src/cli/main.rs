@@ -1,5 +1,7 @@
 //! The `mirecs` program. Each subcommand is a module with its `Arguments` and a `main`.
 
+mod check;
+mod generate;
 mod input;
 mod job;
 mod output;
@@ -23,12 +25,18 @@ enum Command {
     Run(run::Arguments),
     /// Report every broken rule in a MIR file
     Verify(verify::Arguments),
+    /// Judge the variable locations that a livedebugvalues pass gave
+    Check(check::Arguments),
+    /// Make up valid MIR from a seed
+    Gen(generate::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(arguments) => run::main(&arguments),
         Command::Verify(arguments) => verify::main(&arguments),
+        Command::Check(arguments) => check::main(&arguments),
+        Command::Gen(arguments) => generate::main(&arguments),
     };
     outcome.map_or_else(|error| fail(&error), |()| ExitCode::SUCCESS)
 }

@@ -19,7 +19,7 @@ pub struct Report {
 }
 
 /// Numbers of (instruction, variable fragment) pairs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Counts {
     /// The value is somewhere that can be described.
     pub available: u64,

@@ -2,4 +2,6 @@
 
 pub mod immediates;
 
+pub(super) mod shapes;
+
 crate::registers!(AARCH64: pub X19, FP, LR, SP, WSP, XZR, WZR, NZCV);
