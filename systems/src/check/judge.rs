@@ -185,6 +185,10 @@ fn argument_roots(function: &Function) -> u128 {
     live.fold(0, add) & !others.fold(0, add)
 }
 
+fn unpadded(value: &[Byte]) -> &[Byte] {
+    &value[..value.iter().position(|&byte| byte == Byte::Padding).unwrap_or(value.len())]
+}
+
 struct Judge<'a> {
     program: &'a Program<'a>,
     after: &'a Function,
@@ -274,12 +278,14 @@ impl Judge<'_> {
         };
         let mut wanted = wanted.clone();
         wanted.fold_addresses();
+        wanted.fold_masks();
         if self.has_dead_home(&wanted, machine) {
             return false;
         }
         // A load from the frame may be the variable's own, or fetch an operand: try each reading.
         loop {
             found.fold_addresses();
+            found.fold_masks();
             if wanted.is_computed_by(&found) {
                 return true;
             }
@@ -304,13 +310,12 @@ impl Judge<'_> {
             }
             _ => false,
         };
-        let mut values = assignment.values();
+        let mut values = assignment.values().map(|value| unpadded(value));
         if self.has_dead_home(assignment, machine) {
             Availability::Nowhere
-        } else if assignment.values().all(|value| self.is_held(value, machine)) {
+        } else if assignment.values().all(|value| self.is_held(unpadded(value), machine)) {
             Availability::Held
-        } else if values.next().is_some_and(|only| is_entry_value(only)) && values.next().is_none()
-        {
+        } else if values.next().is_some_and(is_entry_value) && values.next().is_none() {
             Availability::EntryValueOnly
         } else {
             Availability::Nowhere

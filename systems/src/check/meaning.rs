@@ -213,6 +213,20 @@ impl Meaning {
         self.narrow();
     }
 
+    /// Replaces each operand and the masks that keep its low 32 bits by the result.
+    pub fn fold_masks(&mut self) {
+        let mask = [Op::with(dw::CONSTU, u32::MAX.into()), Op::new(dw::AND)].map(Term::Other);
+        let is_masked = |terms: &[Term]| matches!(terms[0], Term::Push(_)) && terms[1..] == mask;
+        while let Some(index) = self.terms.windows(3).position(is_masked) {
+            self.terms.drain(index + 1..index + 3);
+            if let Term::Push(value) = &mut self.terms[index] {
+                value.truncate(4);
+                value.resize(8, Byte::Constant(0));
+            }
+        }
+        self.narrow();
+    }
+
     /// Each load from a known place in the frame: the terms that make it, the place and the size.
     pub fn frame_loads(
         &self,
@@ -257,7 +271,12 @@ impl Meaning {
         let holds = |(wanted, found): (&Value, &Value)| {
             let padding =
                 std::iter::repeat_n(&Byte::Constant(0), 8usize.saturating_sub(found.len()));
-            found.iter().chain(padding).take(wanted.len()).eq(wanted)
+            found
+                .iter()
+                .chain(padding)
+                .take(wanted.len())
+                .copied()
+                .eq(wanted.iter().map(|byte| byte.stored()))
         };
         self.has_shape_of(description) && self.values().zip(description.values()).all(holds)
     }

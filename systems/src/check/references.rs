@@ -31,6 +31,8 @@ pub struct Definition {
 }
 
 /// The sizes of a referenced value, as in [`super::meaning::Argument`].
+///
+/// Part of a register or of a slot shows only its own bytes: a wider variable is their extension with zeros.
 #[derive(Clone, Copy, Debug)]
 pub struct Size {
     pub visible: usize,
@@ -172,7 +174,11 @@ fn register_source(
     }
     let part = target.reg_part(reg)?;
     let (offset, bytes) = narrow(target, part.offset, part.bytes, narrowings)?;
-    let visible = visible_part(target, RegPart { offset, bytes, ..part });
+    let visible = if bytes == part.bytes {
+        visible_part(target, part)
+    } else {
+        RegPart { offset, bytes, ..part }
+    };
     Some((Source::Register(visible), Size { visible: visible.bytes.into(), width: bytes.into() }))
 }
 

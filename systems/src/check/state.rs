@@ -17,6 +17,7 @@ use super::meaning::{Argument, Meaning};
 use super::references::{Definition, References, Size, Source};
 use super::symbols::{Byte, Pairs, Value, constant};
 use super::variables::{Part, Variables};
+use crate::second_return::SecondReturns;
 
 /// What is equal to what, on every path to a point.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,7 +66,8 @@ impl<'a> Rules<'a> {
     pub fn solve(&mut self, on_entry: &State) -> Vec<Option<State>> {
         let function = self.program.function;
         let states = solve(function, self, on_entry);
-        if !function.properties.exposes_returns_twice {
+        let second_returns = SecondReturns::of(function);
+        if second_returns == SecondReturns::Never {
             return states;
         }
         // That first solution says where each store goes.
@@ -82,7 +84,8 @@ impl<'a> Rules<'a> {
                 self.step(inst, &mut state);
             }
         }
-        for call in function.all_insts().filter(|&inst| is_returning_call(function, inst)) {
+        let calls = function.all_insts().filter(|&inst| is_returning_call(function, inst));
+        for call in calls.filter(|&call| second_returns.include(function, call)) {
             let mut changes = Changes::default();
             for inst in reachable_after(function, call) {
                 changes.frame.extend(stores.get(&inst).into_iter().flatten().cloned());
@@ -102,12 +105,13 @@ impl<'a> Rules<'a> {
             };
             let reference = self.references.number(value)?;
             let Size { visible, width } = self.references.sizes[reference as usize];
-            let visible = match self.early_uses.contains(&(inst, reference)) {
+            let mut visible: Value = match self.early_uses.contains(&(inst, reference)) {
                 true => {
                     (0..visible as u8).map(|index| Byte::Awaited { reference, index }).collect()
                 }
                 false => state.numbered.get(&reference)?.clone(),
             };
+            visible.resize(visible.len().max(8), Byte::Padding);
             Some(Argument { visible, width })
         };
         let (value, width) = (function.debug_value(inst)?, self.variables.width(part));

@@ -28,8 +28,17 @@ pub enum Byte {
     },
     /// Equal to the other bytes with this number in the same state.
     Opaque(u32),
+    /// A zero that extends a narrow value to its variable's width, and that no place need hold.
+    Padding,
     /// No longer held by the machine, which never gets it back.
     Lost,
+}
+
+impl Byte {
+    /// The symbol that a place has when it holds this byte.
+    pub fn stored(self) -> Self {
+        if self == Self::Padding { Self::Constant(0) } else { self }
+    }
 }
 
 /// Bytes, least significant first.
@@ -91,7 +100,11 @@ impl Pairs {
     pub fn find(&self, a: &[Byte], b: &[Byte]) -> Value {
         let find = |(&a, &b)| match is_universal(a, b) {
             true => a,
-            false => self.0.get(&(a, b)).map_or(Byte::Lost, |&number| Byte::Opaque(number)),
+            false if is_universal(a.stored(), b.stored()) => a.stored(),
+            false => self
+                .0
+                .get(&(a.stored(), b.stored()))
+                .map_or(Byte::Lost, |&number| Byte::Opaque(number)),
         };
         a.iter().zip(b).map(find).collect()
     }

@@ -106,21 +106,28 @@ pub fn plan(options: &Options, rng: &mut Rng) -> Graph {
 /// Edges to anywhere, so loops may be irreducible and blocks unreachable.
 fn random(count: u32, may_throw: bool, rng: &mut Rng) -> Vec<Exit> {
     let pad = (may_throw && count > 3 && rng.u8(..4) == 0).then(|| rng.u32(3..count));
+    let mut is_targeted = vec![false; count as usize + 1];
     let exit = |block: u32| {
         let next = block + 1;
         let can_fall = next < count && Some(next) != pad;
         let is_forward = next < count && rng.u8(..3) != 0;
         let lowest = if is_forward { next } else { 1 };
         let to = (count > 1).then(|| rng.u32(lowest..count)).filter(|&to| Some(to) != pad);
-        match (rng.u8(..16), to, pad) {
+        // Seldom leave the next block with no way in.
+        let may_leave = is_targeted[next as usize] || rng.u8(..6) == 0;
+        let exit = match (rng.u8(..if may_leave { 20 } else { 13 }), to, pad) {
             (..6, _, Some(pad)) if can_fall => Exit::Invoke(pad),
             (..10, Some(to), _) if can_fall && to != next => Exit::Branch(to),
             (10, Some(to), None) if next < count => Exit::Switch(next.min(to)..next.max(to) + 1),
             (..13, ..) if can_fall => Exit::Fall,
-            (..15, Some(to), _) if next < count || rng.u8(..4) == 0 => Exit::Jump(to),
+            (..18, Some(to), _) if next < count || rng.u8(..4) == 0 => Exit::Jump(to),
             _ if block == 0 && can_fall => Exit::Fall,
             _ => Exit::Return,
+        };
+        if let Exit::Jump(to) | Exit::Branch(to) = exit {
+            is_targeted[to as usize] = true;
         }
+        exit
     };
     (0..count).map(exit).collect()
 }
