@@ -1,11 +1,12 @@
 //! A module's debug metadata, as far as variable locations need it.
 
 use std::ops::Index;
+use std::sync::OnceLock;
 
-use super::Op;
+use super::{Op, Source};
 use crate::ids;
 use crate::ir::{Function, Str, Strings};
-use crate::table::{Id, Span};
+use crate::table::{Groups, Id, Span};
 
 ids! {
     /// A metadata node. Its number in MIR text is [`Metadata::number`].
@@ -125,11 +126,14 @@ pub struct Metadata {
     pub(crate) nodes: Vec<NodeData>,
     pub(crate) numbers: Vec<u32>,
     pub(crate) ops: Vec<Op>,
+    pub(crate) source: OnceLock<Source>,
+    pub(super) variables_by_scope: OnceLock<Groups<Node>>,
 }
 
 impl Metadata {
     /// Adds the node that MIR text calls `!number`.
     pub fn push(&mut self, number: u32, data: NodeData) -> Node {
+        self.variables_by_scope.take();
         self.nodes.push(data);
         self.numbers.push(number);
         Node::new(self.nodes.len() - 1)

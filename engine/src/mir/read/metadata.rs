@@ -16,7 +16,7 @@ pub(super) struct Nodes<'a> {
     ir: Cursor<'a>,
     pub numbers: Numbering,
     /// Each node's number, and the offset of its text.
-    places: Vec<(u32, u32)>,
+    pub places: Vec<(u32, u32)>,
     /// For each type that has been asked for, its size in bits.
     type_bits: Vec<Option<u32>>,
     /// The types whose size is being looked for.
@@ -66,12 +66,8 @@ impl<'a> Nodes<'a> {
         }
     }
 
-    /// A node's kind, such as `DILocation`, and the cursor after that.
     fn open(&self, node: Node) -> (&'a str, Cursor<'a>) {
-        let mut cursor = Cursor { at: self.places[node.index()].1 as usize, ..self.ir };
-        cursor.eat_keyword("distinct");
-        cursor.eat("!");
-        (cursor.word(), cursor)
+        open_node(Cursor { at: self.places[node.index()].1 as usize, ..self.ir })
     }
 
     fn node(&mut self, node: Node, metadata: &mut Metadata) -> Parsed<NodeData> {
@@ -202,6 +198,14 @@ impl<'a> Nodes<'a> {
     }
 }
 
+/// The kind of the node at the cursor, such as `DILocation`, and the cursor after that.
+#[inline]
+pub(super) fn open_node(mut cursor: Cursor<'_>) -> (&str, Cursor<'_>) {
+    cursor.eat_keyword("distinct");
+    cursor.eat("!");
+    (cursor.word(), cursor)
+}
+
 /// The node that the `!N` at the cursor names.
 #[inline]
 pub(super) fn numbered_node(numbers: &Numbering, cursor: &mut Cursor) -> Parsed<Node> {
@@ -236,7 +240,7 @@ pub(super) fn next_field<'a>(cursor: &mut Cursor<'a>) -> Parsed<Option<&'a str>>
     Ok(Some(key))
 }
 
-fn skip_field(cursor: &mut Cursor) -> Parsed {
+pub(super) fn skip_field(cursor: &mut Cursor) -> Parsed {
     let mut braces = 0usize;
     loop {
         cursor.skip_while(|byte| !matches!(byte, b',' | b'(' | b')' | b'"' | b'{' | b'}' | b'\n'));

@@ -16,6 +16,7 @@ mod numbering;
 mod operand;
 mod records;
 mod register;
+mod source;
 mod yaml;
 
 pub(super) use cursor::unquote;

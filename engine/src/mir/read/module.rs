@@ -36,6 +36,8 @@ pub struct Module<'a> {
     triple: Triple,
     metadata: Arc<Metadata>,
     pub(super) node_numbers: Numbering,
+    /// Each node's number, and the offset of its text.
+    pub(super) node_places: Vec<(u32, u32)>,
     /// Each function that the IR defines, with its subprogram.
     pub(super) definitions: FxHashMap<Cow<'a, str>, Option<Node>>,
     pub(super) facts: OnceLock<Facts<'a>>,
@@ -77,6 +79,7 @@ impl<'a> Module<'a> {
             definitions: definitions.collect::<Parsed<_>>().map_err(place)?,
             metadata: Arc::new(metadata),
             node_numbers: nodes.numbers,
+            node_places: nodes.places,
             facts: OnceLock::new(),
             line_starts: OnceLock::new(),
         })

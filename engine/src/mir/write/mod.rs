@@ -3,6 +3,7 @@
 
 mod body;
 mod function;
+mod metadata;
 mod operand;
 mod standalone;
 mod text;

@@ -99,6 +99,13 @@ pub(in crate::mir) fn quote_ir_name(name: &str, out: &mut String) {
     out.push('"');
 }
 
+/// Any text as an IR name or string, in quotes.
+pub(super) fn quoted(name: &str) -> String {
+    let mut text = String::new();
+    quote_ir_name(name, &mut text);
+    text
+}
+
 /// What `print` appends to an empty buffer.
 pub(in crate::mir) fn to_string(print: impl FnOnce(&mut Vec<u8>)) -> String {
     let mut out = Vec::new();
