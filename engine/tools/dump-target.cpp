@@ -4,6 +4,7 @@
 // This is C++ because LLVM's C API exposes none of these tables.
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/CodeGen/MachineFrameInfo.h"
 #include "llvm/CodeGen/MachineFunction.h"
 #include "llvm/CodeGen/MachineModuleInfo.h"
 #include "llvm/CodeGen/RegisterBank.h"
@@ -44,6 +45,8 @@ struct Sample {
     auto *Type = FunctionType::get(Type::getVoidTy(Context), false);
     MF = &MMI->getOrCreateMachineFunction(
         *Function::Create(Type, Function::ExternalLinkage, "f", M));
+    // Until this is known, AArch64 assumes a frame pointer, which leaf functions may allocate.
+    MF->getFrameInfo().setMaxCallFrameSize(0);
   }
   const TargetInstrInfo &instructions() const { return *MF->getSubtarget().getInstrInfo(); }
   const TargetRegisterInfo &registers() const { return *MF->getSubtarget().getRegisterInfo(); }

@@ -110,6 +110,7 @@ fn triples_select_the_platform() {
     let darwin = Triple::parse("arm64-apple-ios13.0").unwrap();
     let x18 = reg(Target::AARCH64, "x18");
     assert!(darwin.is_reserved(x18) && !Triple::AARCH64_LINUX.is_reserved(x18));
+    assert!(darwin.is_reserved(aarch64::FP) && !Triple::AARCH64_LINUX.is_reserved(aarch64::FP));
     assert_eq!(Triple::parse(darwin.name()), Ok(darwin));
     assert_eq!(Triple::parse("x86_64--"), Ok(Triple::X86_64_LINUX));
     assert_eq!(Triple::parse("x86_64-pc-windows-msvc").unwrap().red_zone_bytes(), 0);
