@@ -3,3 +3,4 @@
 mod sample;
 mod sinking;
 mod targets;
+mod verifier;

@@ -117,11 +117,15 @@ fn check_value(check: &mut Check, inst: Inst, index: usize, allows_reference: bo
 #[cold]
 fn check_disagreement(check: &mut Check, inst: Inst, demand: Demand, given: usize) {
     let wanted = demand.values.max(1) as usize;
+    // A value that it does not name does no harm.
+    let has_spare = demand.values != 0 && given > wanted;
     // When a value is lost, LLVM may leave any number of `$noreg`s.
     let values = check.function.debug_value(inst).map_or(0..0, |assignment| assignment.values);
     if demand.is_malformed {
         check.report(Rule::DebugExpression, inst, |_| "a fragment must end its expression");
-    } else if !check.function.operands(inst).take(values.end).skip(values.start).any(is_no_reg) {
+    } else if !has_spare
+        && !check.function.operands(inst).take(values.end).skip(values.start).any(is_no_reg)
+    {
         check.report(Rule::DebugExpression, inst, |_| {
             format!("the expression takes {wanted} values, but the instruction gives {given}")
         });
@@ -150,6 +154,13 @@ fn check_phi(check: &mut Check, inst: Inst, identities: &mut Identities) {
 fn report_form(check: &mut Check, inst: Inst) {
     for (index, operand) in check.function.operands(inst).enumerate() {
         ids::check_operand(check, inst, index, operand);
+    }
+    // Hand-written tests use debug values that name no variable, and so assign nothing.
+    let names_variable = |operand| matches!(operand, Operand::Metadata(_) | Operand::Expression(_));
+    if check.function.opcode(inst) != Opcode::DBG_PHI
+        && !check.function.operands(inst).any(names_variable)
+    {
+        return;
     }
     check.report(Rule::DebugOperands, inst, |check| {
         let operands = match check.function.opcode(inst) {

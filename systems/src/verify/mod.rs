@@ -76,7 +76,7 @@ impl Verifier {
         self.physical.begin(function);
         self.virtuals.begin(function);
         for block in function.blocks() {
-            self.physical.enter(check, block);
+            self.physical.enter(function, block);
             self.walk_block(check, block);
             self.physical.leave();
         }

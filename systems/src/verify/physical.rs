@@ -3,12 +3,13 @@
 //! A register counts as live when any part of it is, since LLVM's passes copy and save whole
 //! registers of which only a part matters.
 
-use mirecs_engine::ir::{Block, Function, Inst, InstFlags, ObjectKind, Operand, RegFlags};
+use std::cell::LazyCell;
+
+use mirecs_engine::ir::{Block, Function, Inst, InstFlags, ObjectKind, Operand, Reg, RegFlags};
 use mirecs_engine::table::Id;
 use mirecs_engine::target::{Arch, PhysReg};
 
-use super::aarch64;
-use super::register_set::{Layout, RegisterSet};
+use super::register_set::{Layout, RegisterSet, role};
 use super::rules::{Check, Rule};
 
 /// The status registers that a block lists as live-in, and those that are live where it ends.
@@ -26,23 +27,26 @@ pub(super) struct Liveness {
     defined: RegisterSet,
     /// Callee-saved registers that the function does not save, and so never changes.
     untouched: RegisterSet,
-    /// What the function may reserve for itself, worked out when first needed.
-    own_reserved: Option<RegisterSet>,
+    /// The roles of the registers that are marked renamable, and so are not reserved.
+    allocated: u8,
+    /// Uses of what is not live. Most are of a register that turns out to be reserved.
+    suspects: Vec<(Inst, PhysReg)>,
     status: Vec<Status>,
 }
 
 impl Default for Liveness {
     fn default() -> Self {
-        let (live, ended, defined, untouched) = Default::default();
+        let (live, ended, defined, untouched, suspects, status) = Default::default();
         let layout = Layout::of(Arch::X86_64);
-        Self { layout, live, ended, defined, untouched, own_reserved: None, status: Vec::new() }
+        Self { layout, live, ended, defined, untouched, allocated: 0, suspects, status }
     }
 }
 
 impl Liveness {
     pub(super) fn begin(&mut self, function: &Function) {
         self.layout = Layout::of(function.triple.arch);
-        (self.ended, self.defined, self.untouched, self.own_reserved) = Default::default();
+        (self.ended, self.defined, self.untouched, self.allocated) = Default::default();
+        self.suspects.clear();
         self.status.clear();
         let mut saved = RegisterSet::default();
         for reg in function.frame.objects.iter().filter_map(|object| object.saves) {
@@ -57,29 +61,13 @@ impl Liveness {
         }
     }
 
-    pub(super) fn enter(&mut self, check: &mut Check, block: Block) {
-        let function = check.function;
-        let live_ins = function.block_live_ins(block);
+    pub(super) fn enter(&mut self, function: &Function, block: Block) {
         self.live = self.untouched;
-        live_ins.iter().for_each(|live_in| self.layout.insert(&mut self.live, live_in.reg));
+        for live_in in function.block_live_ins(block) {
+            self.layout.insert(&mut self.live, live_in.reg);
+        }
         let status_bits = (1 << self.layout.status_registers.len()) - 1;
         self.status.push(Status { needed: self.live[0] & status_bits, provided: 0 });
-
-        if function.properties.no_phis || !function.properties.tracks_liveness {
-            return;
-        }
-        let attributes = function.attributes(block);
-        if block.index() == 0 || attributes.is_landing_pad || attributes.is_inline_asm_target {
-            return;
-        }
-        for reg in live_ins.iter().map(|live_in| live_in.reg) {
-            if self.layout.place(reg).is_allocatable && !self.may_be_reserved(function, reg) {
-                check.report(Rule::LiveIn, block, |check| {
-                    let reg = check.reg(reg);
-                    format!("{reg} is live into an inner block of a function that may have PHIs")
-                });
-            }
-        }
     }
 
     pub(super) fn leave(&mut self) {
@@ -88,15 +76,17 @@ impl Liveness {
 
     #[inline(always)]
     pub(super) fn note(&mut self, check: &mut Check, inst: Inst, reg: PhysReg, flags: RegFlags) {
-        let is_reserved = self.layout.place(reg).is_reserved;
-        if is_reserved & flags.contains(RegFlags::RENAMABLE) {
+        let place = self.layout.place(reg);
+        let (is_reserved, is_renamable) = (place.is_reserved, flags.contains(RegFlags::RENAMABLE));
+        self.allocated |= place.role * u8::from(is_renamable);
+        if is_reserved & is_renamable {
             check.report(Rule::OperandFlags, inst, move |check| {
                 format!("{} is reserved, so it cannot be renamable", check.reg(reg))
             });
         }
         let reads = !flags.intersects(RegFlags::DEF | RegFlags::UNDEF | RegFlags::INTERNAL);
         if reads & !is_reserved & !self.layout.holds_any_of(&self.live, reg) {
-            self.check_undefined(check, inst, reg);
+            self.suspects.push((inst, reg));
         }
         if flags & (RegFlags::DEF | RegFlags::LAST) == RegFlags::DEF {
             self.layout.insert(&mut self.defined, reg);
@@ -124,41 +114,38 @@ impl Liveness {
         (self.ended, self.defined) = Default::default();
     }
 
-    #[cold]
-    fn check_undefined(&mut self, check: &mut Check, inst: Inst, reg: PhysReg) {
-        let (function, target) = (check.function, check.target);
-        // The wider operand is checked in its turn.
-        let stands_in = |operand: Operand| {
-            let is_implicit =
-                operand.as_reg().is_some_and(|other| other.flags.contains(RegFlags::IMPLICIT));
-            let covers = |other: PhysReg| {
-                other != reg
-                    && check.has_reg(other)
-                    && target.units(reg).iter().all(|unit| target.units(other).contains(unit))
-            };
-            is_implicit && operand.as_physical().is_some_and(covers)
-        };
-        if function.properties.tracks_liveness
-            && !self.may_be_reserved(function, reg)
-            && !function.operands(inst).any(stands_in)
-        {
-            check.report(Rule::UndefinedPhysical, inst, |check| {
-                format!("{} is used, but is not live here", check.reg(reg))
-            });
-        }
-    }
-
-    fn may_be_reserved(&mut self, function: &Function, reg: PhysReg) -> bool {
-        let own = self.own_reserved.get_or_insert_with(|| own_reserved(self.layout, function));
-        function.triple.is_reserved(reg) || self.layout.holds_any_of(own, reg)
-    }
-
-    /// Only status registers are checked along edges: LLVM lists others whose values are undefined.
     pub(super) fn judge(&self, check: &mut Check) {
         let function = check.function;
         if !function.properties.tracks_liveness {
             return;
         }
+        // MIR does not say which registers a function reserves, so its code must.
+        let has_frame_pointer = LazyCell::new(|| may_have_frame_pointer(function));
+        let has_base_pointer = LazyCell::new(|| may_have_base_pointer(function));
+        let is_reserved = |reg: PhysReg| match self.layout.place(reg).role & !self.allocated {
+            role::FRAME_POINTER if *has_frame_pointer => true,
+            role::BASE_POINTER if *has_base_pointer => true,
+            role::PLATFORM => true,
+            _ => function.triple.is_reserved(reg),
+        };
+        for &(inst, reg) in &self.suspects {
+            if !is_reserved(reg) && !has_wider_operand(function, inst, reg) {
+                check.report(Rule::UndefinedPhysical, inst, |check| {
+                    format!("{} is used, but is not live here", check.reg(reg))
+                });
+            }
+        }
+        if !function.properties.no_phis {
+            check_inner_live_ins(check, |reg| {
+                self.layout.place(reg).is_allocatable && !is_reserved(reg)
+            });
+        }
+        self.check_status_registers(check);
+    }
+
+    /// Only these are checked along edges: LLVM lists other live-ins whose values are undefined.
+    fn check_status_registers(&self, check: &mut Check) {
+        let function = check.function;
         for (block, from) in function.blocks().zip(&self.status) {
             for edge in function.successors(block) {
                 let missing = self.status[edge.to.index()].needed & !from.provided;
@@ -174,35 +161,47 @@ impl Liveness {
     }
 }
 
-/// The frame pointer, base pointer and platform register, unless the code shows them to be ordinary.
-/// MIR does not say which a function reserves.
-fn own_reserved(layout: &Layout, function: &Function) -> RegisterSet {
+/// Before registers are allocated, values pass between blocks only in virtual ones.
+fn check_inner_live_ins(check: &mut Check, is_allocatable: impl Fn(PhysReg) -> bool) {
+    let function = check.function;
+    for block in function.blocks().skip(1) {
+        let attributes = function.attributes(block);
+        if attributes.is_landing_pad || attributes.is_inline_asm_target {
+            continue;
+        }
+        for live_in in function.block_live_ins(block).iter().filter(|it| is_allocatable(it.reg)) {
+            check.report(Rule::LiveIn, block, |check| {
+                let reg = check.reg(live_in.reg);
+                format!("{reg} is live into an inner block of a function that may have PHIs")
+            });
+        }
+    }
+}
+
+/// Whether an implicit operand holds all of `reg`. That operand is checked in its place.
+fn has_wider_operand(function: &Function, inst: Inst, reg: PhysReg) -> bool {
     let target = function.target();
-    let (mut renamable, mut set_up) = Default::default();
-    for inst in function.all_insts() {
-        let is_prologue = function.flags(inst).contains(InstFlags::FRAME_SETUP);
-        for operand in function.operands(inst) {
-            let reg = operand.as_physical().filter(|reg| reg.index() < target.reg_count());
-            let Some((reg, register)) = reg.zip(operand.as_reg()) else { continue };
-            if register.flags.contains(RegFlags::RENAMABLE) {
-                layout.insert(&mut renamable, reg);
-            } else if is_prologue && register.is_def() {
-                layout.insert(&mut set_up, reg);
-            }
-        }
-    }
-    let may_have_base = layout.holds_any_of(&set_up, target.base_pointer())
-        || function.frame.objects.iter().any(|object| object.kind == ObjectKind::VariableSized);
-    let candidates = [
-        Some(target.frame_pointer()),
-        may_have_base.then_some(target.base_pointer()),
-        (target.arch() == Arch::AArch64).then_some(aarch64::PLATFORM_REGISTER),
-    ];
-    let mut reserved = RegisterSet::default();
-    for reg in candidates.into_iter().flatten() {
-        if !layout.holds_any_of(&renamable, reg) {
-            layout.insert(&mut reserved, reg);
-        }
-    }
-    reserved
+    let registers = function.operands(inst).filter_map(Operand::as_reg);
+    registers.filter(|other| other.flags.contains(RegFlags::IMPLICIT)).any(|other| {
+        matches!(other.reg, Reg::Physical(other) if other != reg
+            && target.units(reg).iter().all(|unit| target.units(other).contains(unit)))
+    })
+}
+
+fn prologue(function: &Function) -> impl Iterator<Item = Inst> {
+    function.all_insts().filter(|&inst| function.flags(inst).contains(InstFlags::FRAME_SETUP))
+}
+
+fn prologue_sets(function: &Function, reg: PhysReg) -> bool {
+    prologue(function).any(|inst| function.defs(inst).any(|def| def.reg == reg.into()))
+}
+
+fn may_have_frame_pointer(function: &Function) -> bool {
+    prologue(function).next().is_none()
+        || prologue_sets(function, function.target().frame_pointer())
+}
+
+fn may_have_base_pointer(function: &Function) -> bool {
+    function.frame.objects.iter().any(|object| object.kind == ObjectKind::VariableSized)
+        || prologue_sets(function, function.target().base_pointer())
 }

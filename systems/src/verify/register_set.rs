@@ -4,6 +4,15 @@ use std::sync::{LazyLock, OnceLock};
 
 use mirecs_engine::target::{Arch, PhysReg, RegClass, RegMaskId, Target};
 
+use super::aarch64;
+
+/// Bits for the registers that some functions reserve and others allocate.
+pub(super) mod role {
+    pub const FRAME_POINTER: u8 = 1;
+    pub const BASE_POINTER: u8 = 2;
+    pub const PLATFORM: u8 = 4;
+}
+
 const WORDS: usize = 16;
 
 /// A bit for each register, at its [`Place`].
@@ -21,6 +30,8 @@ pub(super) struct Place {
     pub(super) is_allocatable: bool,
     /// Every platform of the architecture reserves it.
     pub(super) is_reserved: bool,
+    /// The [`role`] of the register that it overlaps, or 0.
+    pub(super) role: u8,
 }
 
 impl Place {
@@ -57,6 +68,16 @@ impl Layout {
             for reg in target.class_members(class) {
                 places[reg.index()].is_allocatable = true;
             }
+        }
+        let roles = [
+            (target.frame_pointer(), role::FRAME_POINTER),
+            (target.base_pointer(), role::BASE_POINTER),
+        ];
+        let platform = (aarch64::PLATFORM_REGISTER, role::PLATFORM);
+        for (reg, role) in
+            roles.into_iter().chain((target.arch() == Arch::AArch64).then_some(platform))
+        {
+            target.aliases(reg).iter().for_each(|alias| places[alias.index()].role |= role);
         }
         let is_status = |reg: &PhysReg| {
             let is_ordinary = places[reg.index()].is_allocatable || target.is_reserved(*reg);
