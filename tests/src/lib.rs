@@ -2,6 +2,7 @@
 
 pub mod dwarf;
 pub mod llvm;
+pub mod locations;
 pub mod paths;
 pub mod sinking;
 pub mod tool;

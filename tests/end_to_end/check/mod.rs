@@ -1,0 +1,7 @@
+//! The checker, the generator, and our LiveDebugValues under both.
+
+mod command_line;
+mod generator;
+mod mutations;
+mod property;
+mod rules;
