@@ -1,10 +1,13 @@
 //! Answers whether an assignment is still in force at the head of a block that it dominates.
 
+use fixedbitset::FixedBitSet;
 use mirecs_engine::debug::{DebugLoc, Fragment, Node};
 use mirecs_engine::ir::{Block, Function, Inst};
 use mirecs_engine::table::{Groups, Id, refill};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::effects::is_entered_abruptly;
+use super::reset;
 use crate::cfg::Cfg;
 
 /// Keeps the searches for all of a function's debug users linear in its size.
@@ -45,6 +48,8 @@ pub(super) struct Assignments {
     found: Vec<(u32, Place)>,
     /// Each variable's assignments, in order.
     places: Groups<Place>,
+    /// The blocks that an exception or an `asm goto` may leave before their last instructions.
+    may_leave_early: FixedBitSet,
     /// For each block, the assignment whose search last came by.
     visited_for: Vec<Option<Inst>>,
     pending: Vec<Block>,
@@ -79,7 +84,11 @@ impl Assignments {
             return;
         }
         self.found.clear();
+        reset(&mut self.may_leave_early, function.block_count());
         for (position, &block) in (0..).zip(cfg.order()) {
+            if is_entered_abruptly(function, block) {
+                self.may_leave_early.extend(cfg.predecessors(block).iter().map(|it| it.index()));
+            }
             for inst in function.insts(block) {
                 if let Some(value) = function.debug_value(inst)
                     && self.nodes.contains(&value.variable)
@@ -122,34 +131,22 @@ impl Assignments {
             Some(None)
         };
 
-        // An exception or an `asm goto` may leave `from` before the assignment.
-        let leaves_early = |block: Block| {
-            let attributes = function.attributes(block);
-            attributes.is_landing_pad || attributes.is_inline_asm_target
-        };
-        let mut nearest = first_rival(places, end, budget)?.unwrap_or(end);
-        if nearest == start {
+        let nearest = first_rival(places, end, budget)?;
+        if nearest == Some(start) {
             return None;
-        } else if cfg.predecessors(to) == [from] {
-            return Some(());
         }
-        for edge in function.successors(from) {
-            budget.spend()?;
-            if leaves_early(edge.to) {
-                nearest = start;
-            }
-        }
-        if nearest == end {
+        let is_adjacent = cfg.predecessors(to) == [from];
+        if is_adjacent || nearest.is_none() && !self.may_leave_early.contains(from.index()) {
             return Some(());
         }
 
-        // Some rival stands between the two in the order, so see whether it is on a path.
+        // Something stands between the two in the order, so see whether it is on a path.
         self.pending.clear();
         self.pending.push(to);
         while let Some(block) = self.pending.pop() {
             for &source in cfg.predecessors(block) {
                 budget.spend()?;
-                if source == from && leaves_early(block) {
+                if source == from && is_entered_abruptly(function, block) {
                     return None;
                 }
                 if source != from

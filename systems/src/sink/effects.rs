@@ -1,8 +1,8 @@
 //! What an instruction does, as far as moving it, or moving a load past it, is concerned.
 
 use mirecs_engine::ir::{
-    Function, Inst, InstFlags, MemoryAccess, MemoryFlags, MemoryTarget, RegFlags, RegOperand, Str,
-    VirtReg,
+    Block, Function, Inst, InstFlags, MemoryAccess, MemoryFlags, MemoryTarget, RegFlags,
+    RegOperand, Str, VirtReg,
 };
 use mirecs_engine::target::{Opcode, OpcodeFlags, SubRegIndex};
 
@@ -101,4 +101,11 @@ pub(super) fn plain_copy(
         && destination.sub == SubRegIndex::NONE
         && !source.flags.intersects(RegFlags::DEF | RegFlags::UNDEF);
     is_plain.then_some((to, from, source))
+}
+
+/// Whether control comes to `block` from the middle of another: by an exception or an `asm goto`.
+#[inline]
+pub(super) fn is_entered_abruptly(function: &Function, block: Block) -> bool {
+    let attributes = function.attributes(block);
+    attributes.is_landing_pad || attributes.is_inline_asm_target
 }

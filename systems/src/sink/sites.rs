@@ -7,7 +7,7 @@ use mirecs_engine::ir::{Block, Function, Inst};
 use mirecs_engine::table::{Id, refill};
 
 use super::Analyses;
-use super::effects::stops_loads;
+use super::effects::{is_entered_abruptly, stops_loads};
 
 ids! {
     /// A reachable block, by its position in the dominator tree's preorder.
@@ -60,9 +60,7 @@ impl Sites {
             let innermost = cfg.loops_around(block).next().and_then(|it| cfg.loop_positions(it));
             let enters_loop = innermost.zip(cfg.position(above.block));
             let enters_loop = enters_loop.is_some_and(|(inside, above)| !inside.contains(&above));
-            let attributes = function.attributes(block);
-            let is_top =
-                enters_loop || attributes.is_landing_pad || attributes.is_inline_asm_target;
+            let is_top = enters_loop || is_entered_abruptly(function, block);
 
             let brings_other_memory = |&source: &Block| {
                 cfg.position(source).is_some_and(|source_position| {
