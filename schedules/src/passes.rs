@@ -7,6 +7,7 @@ use bevy_ecs::schedule::SystemSet;
 use mirecs_engine::target::Arch;
 use mirecs_systems::cfg::analyse_control_flow;
 use mirecs_systems::dominators::analyse_dominators;
+use mirecs_systems::expand::{expand_aarch64_pseudos, expand_post_ra_pseudos, expand_x86_pseudos};
 use mirecs_systems::live_debug_values::{find_locations, insert_debug_values};
 use mirecs_systems::sink::sink_instructions;
 use mirecs_systems::uses::analyse_uses;
@@ -53,6 +54,12 @@ passes! {
         plan.analysis("use-lists", analyse_uses);
         plan.system(sink_instructions);
     };
+    /// Expands copies, and the other pseudo-instructions that only register allocation needed.
+    PostRaPseudos = "postrapseudos" => |plan| plan.system(expand_post_ra_pseudos);
+    /// Expands the rest of AArch64's pseudo-instructions.
+    AArch64Pseudos = "aarch64-expand-pseudo" => |plan| plan.system(expand_aarch64_pseudos);
+    /// Expands the rest of x86-64's pseudo-instructions.
+    X86Pseudos = "x86-expand-pseudo" => |plan| plan.system(expand_x86_pseudos);
     /// Finds where each variable is. For MIR output, it then says so in `DBG_VALUE`s.
     LiveDebugValues = "livedebugvalues" => |plan| {
         plan.analysis("control-flow", analyse_control_flow);
@@ -66,10 +73,16 @@ passes! {
 impl Pass {
     /// What runs when no pass is named.
     pub fn standard(arch: Arch) -> Vec<Self> {
-        match arch {
-            Arch::X86_64 => vec![Self::Verify, Self::LiveDebugValues],
-            Arch::AArch64 => vec![Self::Verify, Self::LiveDebugValues],
-        }
+        let target_pseudos = match arch {
+            Arch::X86_64 => Self::X86Pseudos,
+            Arch::AArch64 => Self::AArch64Pseudos,
+        };
+        vec![Self::Verify, Self::PostRaPseudos, target_pseudos, Self::LiveDebugValues]
+    }
+
+    /// Whether its result depends on the processor's features and the code model.
+    pub(crate) fn reads_subtarget(self) -> bool {
+        matches!(self, Self::PostRaPseudos | Self::AArch64Pseudos | Self::X86Pseudos)
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bevy_ecs::prelude::*;
 use bevy_ecs::schedule::{ScheduleConfigs, SingleThreadedExecutor};
 use bevy_ecs::system::ScheduleSystem;
+use mirecs_systems::expand::TargetOptions;
 
 use crate::Pass;
 use crate::timings::Stopwatch;
@@ -58,6 +59,7 @@ pub struct Pipeline {
     passes: Vec<Pass>,
     emit: Emit,
     is_timed: bool,
+    target_options: TargetOptions,
     setups: Vec<Arc<Setup>>,
 }
 
@@ -65,12 +67,28 @@ impl Pipeline {
     /// Runs exactly these passes, in order, with the analyses that they need. One may repeat.
     pub fn new(passes: impl IntoIterator<Item = Pass>) -> Self {
         let passes = passes.into_iter().collect();
-        Self { passes, emit: Emit::default(), is_timed: false, setups: Vec::new() }
+        Self {
+            passes,
+            emit: Emit::default(),
+            is_timed: false,
+            target_options: TargetOptions::default(),
+            setups: Vec::new(),
+        }
     }
 
     /// Sets what is wanted of each function.
     pub fn with_emit(self, emit: Emit) -> Self {
         Self { emit, ..self }
+    }
+
+    /// Overrides the code model and features that a MIR file gives its functions.
+    pub fn with_target_options(self, target_options: TargetOptions) -> Self {
+        Self { target_options, ..self }
+    }
+
+    /// The options to work out each function's subtarget with, if any pass reads it.
+    pub(crate) fn subtarget_options(&self) -> Option<&TargetOptions> {
+        self.passes.iter().any(|pass| pass.reads_subtarget()).then_some(&self.target_options)
     }
 
     /// Sets whether each system is timed, for [`crate::Workers::timings`].

@@ -7,6 +7,7 @@ use std::{fmt, mem};
 use bevy_ecs::prelude::*;
 use mirecs_engine::ir::Function;
 use mirecs_engine::mir::{self, Module, Parser, Printer};
+use mirecs_systems::expand::{Subtarget, TargetOptions};
 
 use crate::{Batch, Emit, Fault, Report, Workers};
 
@@ -66,7 +67,8 @@ impl<'a, 'file> Text<'a, 'file> {
             out.write_all(&head)?;
         }
         let mut writing = started.elapsed();
-        workers.run(&View { text: self, emit }, |index, result| {
+        let target_options = workers.pipeline().subtarget_options().cloned();
+        workers.run(&View { text: self, emit, target_options }, |index, result| {
             match result {
                 Ok(output) if problems.is_empty() => {
                     let started = Instant::now();
@@ -109,6 +111,7 @@ impl<'a, 'file> Text<'a, 'file> {
 struct View<'a, 'file> {
     text: &'a Text<'a, 'file>,
     emit: Emit,
+    target_options: Option<TargetOptions>,
 }
 
 #[derive(Default)]
@@ -140,6 +143,13 @@ impl Batch for View<'_, '_> {
         function: &mut Function,
     ) -> Result<(), mir::Error> {
         scratch.parser.parse_into(self.text.module, self.text.functions[index], function)
+    }
+
+    fn equip(&self, _: usize, entity: &mut EntityWorldMut) {
+        if let (Some(options), Some(function)) = (&self.target_options, entity.get()) {
+            let subtarget = Subtarget::of(self.text.module, function, options);
+            entity.insert(subtarget);
+        }
     }
 
     fn finish(&self, _: usize, scratch: &mut Scratch, entity: EntityRef, out: &mut Vec<u8>) {

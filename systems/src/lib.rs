@@ -7,6 +7,7 @@ pub mod cfg;
 pub mod check;
 pub mod dominators;
 pub mod encode;
+pub mod expand;
 mod failure;
 pub mod generate;
 pub mod live_debug_values;

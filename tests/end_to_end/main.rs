@@ -2,5 +2,6 @@
 
 mod check;
 mod command_line;
+mod expansion;
 mod sinking;
 mod verify;

@@ -1,6 +1,9 @@
 //! Helpers shared by the end-to-end tests, the differential tests and the comparisons with LLVM.
 
+pub mod chain;
+pub mod constants;
 pub mod dwarf;
+pub mod expansion;
 pub mod llvm;
 pub mod locations;
 pub mod paths;

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use mirecs_benches::compare::{Sides, coverage, round_trip, sinking, speed};
+use mirecs_benches::compare::{Sides, coverage, expansion, lua, round_trip, sinking, speed};
 use mirecs_benches::corpus::{self, File, INPUTS, STAGES};
 use mirecs_benches::report::Report;
 use mirecs_tests::{Flavour, paths};
@@ -60,6 +60,10 @@ enum Task {
     RoundTrip(Stages),
     /// Count the instructions that machine-sink moves, and judge and verify our result
     Sinking,
+    /// Count the instructions and references after each expansion pass, and verify our result
+    Expansion,
+    /// Build Lua with every pass of mirecs, and check what a script prints
+    Lua,
 }
 
 #[derive(Args)]
@@ -165,6 +169,23 @@ impl Options {
         Ok(())
     }
 
+    fn expansion(&self, report: &mut Report) -> Result<()> {
+        let (groups, sides) = (self.selection.files(&expansion::PASSES)?, self.sides()?);
+        for (pass, files) in groups {
+            expansion::compare(&sides, pass, &files, report);
+        }
+        Ok(())
+    }
+
+    fn lua(&self, report: &mut Report) -> Result<()> {
+        for (_, mut files) in self.selection.files(&[DEFAULT_STAGE])? {
+            files.retain(|file| file.input.name == lua::INPUT);
+            ensure!(!files.is_empty(), "the chosen inputs leave out {}", lua::INPUT);
+            lua::compare(&self.sides()?, &files, report);
+        }
+        Ok(())
+    }
+
     fn sinking(&self, report: &mut Report) -> Result<()> {
         for (_, files) in self.selection.files(&[sinking::PASS])? {
             sinking::compare(&self.sides()?, &files, report);
@@ -198,6 +219,8 @@ fn perform(options: &Options) -> Result<ExitCode> {
         Some(Task::Coverage) => options.coverage(&mut report)?,
         Some(Task::RoundTrip(stages)) => options.round_trip(stages, &mut report)?,
         Some(Task::Sinking) => options.sinking(&mut report)?,
+        Some(Task::Expansion) => options.expansion(&mut report)?,
+        Some(Task::Lua) => options.lua(&mut report)?,
         None => {
             options.speed(DEFAULT_STAGE, &[], &mut report)?;
             options.coverage(&mut report)?;

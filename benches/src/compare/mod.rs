@@ -1,6 +1,8 @@
 //! Runs the `mirecs` command line and llc on the same files of the corpus.
 
 pub mod coverage;
+pub mod expansion;
+pub mod lua;
 pub mod round_trip;
 mod sides;
 pub mod sinking;

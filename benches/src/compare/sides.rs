@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
+use mirecs_engine::ir::Function;
+use mirecs_engine::mir;
 use mirecs_tests::dwarf::{self, Coverage};
 use mirecs_tests::llvm::{Start, llc_ready, machine_code};
 use mirecs_tests::run;
@@ -33,7 +35,7 @@ const DROP_CFI_LABELS: &str = "/ CFI_INSTRUCTION /s/<mcsymbol [^>]*>//";
 /// The two programs to compare, and the folders that they work in.
 pub struct Sides {
     pub(super) cache: Cache,
-    mirecs: PathBuf,
+    pub(super) mirecs: PathBuf,
     pub(super) shared: PathBuf,
     scratch: TempDir,
 }
@@ -94,6 +96,15 @@ impl Sides {
         Ok(output)
     }
 
+    /// Has llc read `mir`, which mirecs wrote for `file`. It verifies each function as it does so.
+    pub(super) fn verify_with_llc(&self, file: File, mir: &Path) -> Result<()> {
+        let ready = self.scratch("ours.ready.mir");
+        run(&mut self.make_ready(file, mir, &ready))?;
+        let mut llc = file.flavour.llc();
+        llc.arg(Start::Before(file.stage).to_string()).arg(format!("-stop-before={}", file.stage));
+        run(llc.arg("-filetype=null").arg(&ready)).map(drop)
+    }
+
     /// The object that llc makes of `ready`, the [`Self::ready_mir`] of `file`, by itself.
     pub(super) fn llvm_object(&self, file: File, ready: &Path) -> Result<Object> {
         let path = self.cache.make(&format!("llc/{file}.o"), &[ready], |object| {
@@ -114,6 +125,11 @@ impl Sides {
         run(&mut llc_to_object(file, &ready, start, &path))?;
         Ok(Object { coverage: dwarf::coverage(&path)?, path })
     }
+}
+
+/// The functions of a MIR file.
+pub(super) fn functions(path: &Path) -> Result<Vec<Function>> {
+    Ok(mir::read(&path.to_string_lossy(), &fs::read(path)?, None)?.1)
 }
 
 fn llc_to_object(file: File, ready: &Path, start: Start, object: &Path) -> Command {

@@ -48,9 +48,14 @@ impl File {
         (runs_on_target && input.supports(flavour)).then_some(Self { input, flavour, stage })
     }
 
+    /// Returns the path of the bitcode that it comes from, made if need be.
+    pub fn bitcode(&self, cache: &Cache) -> Result<PathBuf> {
+        self.input.bitcode(cache, self.flavour)
+    }
+
     /// Returns the path of the MIR as llc prints it, made if need be.
     pub fn mir(&self, cache: &Cache) -> Result<PathBuf> {
-        let bitcode = self.input.bitcode(cache, self.flavour)?;
+        let bitcode = self.bitcode(cache)?;
         // llc copies the path that it is given into the MIR.
         let bare_name = PathBuf::from(format!("{}.bc", self.input.name));
         cache.make(&format!("{self}.mir"), &[&bitcode], |output| {

@@ -17,6 +17,12 @@ impl Opcode {
         JUMP_TABLE_DEBUG_INFO, RELOC_NONE, CONVERGENCECTRL_ENTRY, CONVERGENCECTRL_ANCHOR,
         CONVERGENCECTRL_LOOP, CONVERGENCECTRL_GLUE, G_PHI,
     );
+
+    /// Whether it is one of the `DBG_` instructions, which must not change the code.
+    #[inline]
+    pub fn is_debug(self) -> bool {
+        (Self::DBG_VALUE..=Self::DBG_LABEL).contains(&self)
+    }
 }
 
 bitflags::bitflags! {

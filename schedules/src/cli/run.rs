@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use mirecs::systems::expand::{CodeModel, TargetOptions};
 use mirecs::{Emit, Pass, Pipeline};
 
 use crate::job::Job;
@@ -19,6 +20,12 @@ pub struct Arguments {
     /// Where to write it; - is standard output
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
+    /// The code model, in place of the module's: tiny, small, kernel, medium or large
+    #[arg(long, value_name = "MODEL")]
+    code_model: Option<CodeModel>,
+    /// Processor features such as +avx2,-fma, applied after each function's own
+    #[arg(long, value_name = "FEATURE,...", allow_hyphen_values = true)]
+    mattr: Vec<String>,
     #[command(flatten)]
     job: Job,
 }
@@ -54,6 +61,9 @@ pub fn main(arguments: &Arguments) -> Result<()> {
             // Ranges are an analysis of the final code, so asking for them is enough.
             passes.push(Pass::LiveDebugValues);
         }
-        Pipeline::new(passes).with_emit(emit)
+        let (code_model, features) = (arguments.code_model, arguments.mattr.join(","));
+        Pipeline::new(passes)
+            .with_emit(emit)
+            .with_target_options(TargetOptions { code_model, features })
     })
 }
