@@ -1,5 +1,6 @@
 //! Machine IR tables, targets, debug metadata and MIR text for mirecs.
 
+pub mod builder;
 pub mod debug;
 pub mod ir;
 pub mod mir;

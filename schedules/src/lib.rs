@@ -28,6 +28,7 @@ mod workers;
 pub use batch::{Batch, Fault};
 pub use bevy_ecs as ecs;
 pub use mirecs_engine as engine;
+pub use mirecs_engine::builder;
 pub use mirecs_systems as systems;
 pub use passes::{Pass, UnknownPass};
 pub use pipeline::{Emit, Pipeline, Stage};

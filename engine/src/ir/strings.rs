@@ -51,6 +51,19 @@ impl Strings {
         id
     }
 
+    /// The id of `text`, if it has one.
+    pub fn find(&self, text: &str) -> Option<Str> {
+        if text.is_empty() {
+            return Some(Str::EMPTY);
+        }
+        self.index.find(FxBuildHasher.hash_one(text), |&id| &self[id] == text).copied()
+    }
+
+    /// Whether `id` is one of these strings.
+    pub fn has(&self, id: Str) -> bool {
+        id.index() <= self.spans.len()
+    }
+
     /// Forgets every string and keeps the memory.
     pub fn clear(&mut self) {
         self.text.clear();

@@ -20,6 +20,8 @@ mod write;
 
 pub use error::Error;
 pub use read::{IrAttributes, Module, Parser, setting};
+pub(crate) use successors::implied_successors;
+pub(crate) use write::global_spelling;
 pub use write::{
     Printer, block_text, expression_text, inst_text, operand_text, print_standalone, reg_text,
 };

@@ -5,7 +5,7 @@ use crate::table::Id;
 use crate::target::{Opcode, OpcodeFlags};
 
 /// The blocks that `block` names, then the next one if control can fall into it. Some may repeat.
-pub(super) fn implied_successors(function: &Function, block: Block) -> impl Iterator<Item = Block> {
+pub(crate) fn implied_successors(function: &Function, block: Block) -> impl Iterator<Item = Block> {
     let is_bundled = |inst: Inst| function.flags(inst).contains(InstFlags::BUNDLED_WITH_PREVIOUS);
     let named = function
         .insts(block)

@@ -56,6 +56,19 @@ impl Triple {
     /// AArch64 Linux.
     pub const AARCH64_LINUX: Self = Self { arch: Arch::AArch64, format: ObjectFormat::Elf };
 
+    /// The machine that this code was compiled for.
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    pub const HOST: Self = Self {
+        arch: if cfg!(target_arch = "x86_64") { Arch::X86_64 } else { Arch::AArch64 },
+        format: if cfg!(target_vendor = "apple") {
+            ObjectFormat::MachO
+        } else if cfg!(windows) {
+            ObjectFormat::Coff
+        } else {
+            ObjectFormat::Elf
+        },
+    };
+
     /// Reads a triple as LLVM spells it. One that names no known platform means ELF.
     pub fn parse(text: &str) -> Result<Self, UnsupportedTarget> {
         let mut parts = text.split('-');

@@ -168,6 +168,14 @@ impl Metadata {
         Ok(self.add(NodeData::Scope(scope), declaration))
     }
 
+    /// Gives a subprogram a [`Type::Subroutine`], in place of any that it had.
+    pub(crate) fn set_signature(&mut self, subprogram: Node, signature: Node) {
+        let source = self.source_mut();
+        if let Some(&declaration) = source.declaration(subprogram) {
+            source.declare(subprogram, Declaration { ty: Some(signature), ..declaration });
+        }
+    }
+
     /// Adds a lexical block inside a subprogram or another block.
     pub fn add_block(&mut self, parent: Node, at: Position) -> Built {
         self.check_scope(parent)?;

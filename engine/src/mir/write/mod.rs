@@ -10,6 +10,7 @@ mod text;
 
 pub use function::Printer;
 pub use standalone::print_standalone;
+pub(crate) use text::global_spelling;
 pub(super) use text::{quote_ir_name, to_string};
 
 use crate::debug::Op;

@@ -106,6 +106,13 @@ pub(super) fn quoted(name: &str) -> String {
     text
 }
 
+/// A global's name as it stands after `@`: in quotes, unless it is a plain identifier.
+pub(crate) fn global_spelling(name: &str) -> std::borrow::Cow<'_, str> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte))
+        && !name.starts_with(|first: char| first.is_ascii_digit());
+    if is_plain { name.into() } else { quoted(name).into() }
+}
+
 /// What `print` appends to an empty buffer.
 pub(in crate::mir) fn to_string(print: impl FnOnce(&mut Vec<u8>)) -> String {
     let mut out = Vec::new();

@@ -1,0 +1,146 @@
+//! Which physical registers are live into each block: a backward flow problem on one 128-bit set.
+//!
+//! A bit is a root register, or one of the few registers outside any root, such as the flags.
+
+use crate::ir::{Block, Function, LiveIn, Operand, Reg, RegFlags};
+use crate::table::{Groups, Id, refill};
+use crate::target::{OpcodeFlags, PhysReg, RootReg, Target};
+
+const BITS: usize = u128::BITS as usize;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Sets {
+    live_in: u128,
+    written: u128,
+    is_queued: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct LiveIns {
+    /// For each bit, the widest register through which the function reads it. Those past the roots are added as met.
+    registers: Vec<PhysReg>,
+    blocks: Vec<Sets>,
+    predecessors: Groups<Block>,
+    queue: Vec<Block>,
+    list: Vec<LiveIn>,
+}
+
+impl LiveIns {
+    /// Sets the live-ins of every block, whose successors must be right.
+    pub(super) fn fill(&mut self, function: &mut Function) {
+        refill(&mut self.registers, function.target().root_count(), PhysReg::NONE);
+        self.blocks.clear();
+        for block in function.blocks() {
+            let sets = self.summarise(function, block);
+            self.blocks.push(sets);
+        }
+        if function.blocks().any(|block| !function.successors(block).is_empty()) {
+            self.propagate(function);
+        }
+        for block in function.blocks() {
+            self.list.clear();
+            let mut live = self.blocks[block.index()].live_in;
+            while live != 0 {
+                self.list.push(self.registers[live.trailing_zeros() as usize].into());
+                live &= live - 1;
+            }
+            function.set_block_live_ins(block, &self.list);
+        }
+    }
+
+    fn summarise(&mut self, function: &Function, block: Block) -> Sets {
+        let target = function.target();
+        let (mut live_in, mut written) = (0, 0);
+        for inst in function.insts(block) {
+            let opcode = function.opcode(inst);
+            if target.flags(opcode).contains(OpcodeFlags::META)
+                && function.defs(inst).next().is_none()
+            {
+                continue;
+            }
+            let before: u128 = written;
+            for operand in function.operands(inst) {
+                match operand {
+                    Operand::Mask(mask) => {
+                        let outside_roots = u128::MAX << target.root_count();
+                        written |= target.mask_effect(mask).clobbered | outside_roots;
+                    }
+                    Operand::Reg(register) => match register.reg {
+                        Reg::Physical(PhysReg::NONE) | Reg::Virtual(_) => {}
+                        Reg::Physical(reg) if function.triple.is_reserved(reg) => {}
+                        Reg::Physical(reg) if register.is_def() => {
+                            written |= self.bits(target, reg)
+                        }
+                        Reg::Physical(_) if register.flags.contains(RegFlags::UNDEF) => {}
+                        Reg::Physical(reg) => {
+                            let exposed = self.bits(target, reg) & !before;
+                            if exposed != 0 {
+                                live_in |= exposed;
+                                self.note_read(target, reg);
+                            }
+                        }
+                    },
+                    _ => {}
+                }
+            }
+        }
+        Sets { live_in, written, is_queued: true }
+    }
+
+    #[inline]
+    fn bits(&mut self, target: &Target, reg: PhysReg) -> u128 {
+        let roots = target.written_roots(reg);
+        if roots != 0 {
+            return roots;
+        }
+        let others = &self.registers[target.root_count()..];
+        let position = others.iter().position(|&other| other == reg).unwrap_or(others.len());
+        let bit = target.root_count() + position;
+        if bit == self.registers.len() && bit < BITS {
+            self.registers.push(reg);
+        }
+        // With no bit left the register is never live-in, and the verifier reports a use that needs it.
+        1u128.checked_shl(bit as u32).unwrap_or(0)
+    }
+
+    fn note_read(&mut self, target: &Target, reg: PhysReg) {
+        if let Some(part) = target.reg_part(reg) {
+            let widest = &mut self.registers[part.root.index()];
+            match target.reg_part(*widest) {
+                None => *widest = reg,
+                Some(_) if *widest == reg || target.sub_regs(*widest).contains(&reg) => {}
+                Some(_) if target.sub_regs(reg).contains(widest) => *widest = reg,
+                Some(_) => *widest = target.root_reg(part.root),
+            }
+            return;
+        }
+        // A tuple, or a register of no fixed size.
+        let mut roots = target.written_roots(reg);
+        while roots != 0 {
+            let root = RootReg(roots.trailing_zeros() as u8);
+            self.registers[root.index()] = target.root_reg(root);
+            roots &= roots - 1;
+        }
+    }
+
+    /// A block is queued again only when its set grows, so at most once for each bit.
+    fn propagate(&mut self, function: &Function) {
+        let edges = function.blocks().flat_map(|from| {
+            function.successors(from).iter().map(move |edge| (edge.to.index(), from))
+        });
+        self.predecessors.fill(function.block_count(), edges);
+        self.queue.extend(function.blocks());
+        while let Some(block) = self.queue.pop() {
+            self.blocks[block.index()].is_queued = false;
+            let needed = self.blocks[block.index()].live_in;
+            for &from in &self.predecessors[block.index()] {
+                let sets = &mut self.blocks[from.index()];
+                let more = needed & !sets.written & !sets.live_in;
+                sets.live_in |= more;
+                if more != 0 && !std::mem::replace(&mut sets.is_queued, true) {
+                    self.queue.push(from);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! What the builder records. The functions of a program lie end to end in each pool.
+//!
+//! A handle such as [`Value`](super::Value) is a row of the whole pool, which is how one from another
+//! function is recognised. Recorded operands count from their own function's first row.
+
+use crate::debug::{DebugLoc, Expressions, InstNumber, Node};
+use crate::ir::{
+    Block, Cfi, CfiId, Constant, FrameObject, FrameVariable, InstFlags, Operand, Str, Strings,
+    Symbol, VirtReg,
+};
+use crate::table::{Interner, Span};
+use crate::target::{Opcode, RegClass};
+
+/// An instruction. A block among its operands is a label's number.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RecordedInst {
+    pub opcode: Opcode,
+    pub operands: Span,
+    pub flags: InstFlags,
+    pub location: DebugLoc,
+    /// Zero until a variable is assigned one of its results.
+    pub number: InstNumber,
+}
+
+/// What defines a virtual register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Definition {
+    Missing,
+    /// This operand of this row of `insts`.
+    Inst(u32, u32),
+    /// This row of `phis`.
+    Phi(u32),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RecordedValue {
+    pub class: RegClass,
+    pub definition: Definition,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RecordedPhi {
+    /// The number of its block's label.
+    pub label: u32,
+    pub result: VirtReg,
+    pub number: InstNumber,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct PhiInput {
+    /// Which of the function's PHIs.
+    pub phi: u32,
+    pub value: VirtReg,
+    pub from: Block,
+}
+
+/// A source variable in one inlined instance.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RecordedLocal {
+    pub node: Node,
+    pub declared_at: DebugLoc,
+}
+
+macro_rules! pools {
+    ($($(#[$doc:meta])* $name:ident: $row:ty,)+) => {
+        #[derive(Clone, Debug, Default)]
+        pub(super) struct Pools {
+            $($(#[$doc])* pub $name: Vec<$row>,)+
+            pub operands: Vec<Operand>,
+            pub symbols: Vec<Symbol>,
+            /// The labels' numbers in every jump table.
+            pub table_entries: Vec<u32>,
+            pub strings: Strings,
+            pub cfi: Interner<CfiId, Cfi>,
+            pub expressions: Expressions,
+        }
+
+        /// One function's rows of each pool.
+        #[derive(Clone, Copy, Debug, Default)]
+        pub(super) struct Rows {
+            $(pub $name: Span,)+
+        }
+
+        impl Pools {
+            /// The rows of a function that starts now.
+            pub fn open(&self) -> Rows {
+                let end = |len: usize| Span { start: len as u32, end: len as u32 };
+                Rows { $($name: end(self.$name.len()),)+ }
+            }
+
+            /// Extends `rows` over all that has been added since they were opened.
+            pub fn close(&self, rows: &mut Rows) {
+                $(rows.$name.end = self.$name.len() as u32;)+
+            }
+
+            pub fn clear(&mut self) {
+                $(self.$name.clear();)+
+                self.operands.clear();
+                self.symbols.clear();
+                self.table_entries.clear();
+                self.strings.clear();
+                self.cfi.clear();
+                self.expressions.clear();
+            }
+        }
+    };
+}
+
+pools! {
+    insts: RecordedInst,
+    /// Each block's first row of `insts`, in layout order.
+    blocks: u32,
+    /// Each label's block, once it has been begun.
+    labels: Option<Block>,
+    values: RecordedValue,
+    phis: RecordedPhi,
+    phi_inputs: PhiInput,
+    objects: FrameObject,
+    homes: FrameVariable,
+    locals: RecordedLocal,
+    constants: Constant,
+    /// Rows of `table_entries`.
+    jump_tables: Span,
+}
+
+/// A function, apart from what lies in the pools.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct RecordedFunction {
+    pub name: Str,
+    pub subprogram: Option<Node>,
+    pub stack_size: u64,
+    pub rows: Rows,
+}
