@@ -3,7 +3,7 @@
 use mirecs_engine::debug::{DebugLoc, Node, Op, dw};
 use mirecs_engine::ir::{Inst, Operand};
 use mirecs_engine::table::Id;
-use mirecs_engine::target::{Opcode, RegPart};
+use mirecs_engine::target::{Opcode, RegPart, RootReg};
 
 use super::Decoder;
 use super::expression::{Body, Reading, Spelling};
@@ -226,6 +226,13 @@ impl Decoder<'_> {
                 }
                 source = Source::Fixed(*placeholder);
                 self.scratch.references.add_waiter(reference, variable, index as u16);
+            }
+            if let Source::Cell(cell) = source
+                && self.constants.unbounded_shr(cell.0) & 1 == 1
+            {
+                self.scratch
+                    .constant_reads
+                    .push((RootReg(cell.0 as u8), self.program.sources.len() as u32));
             }
             self.program.sources.push(source);
             self.scratch.parts.push(Part { offset: bytes.offset, width: Width::covering(count) });

@@ -11,7 +11,7 @@ use crate::live_debug_values::locations::{FrameAddress, FrameBase, Point};
 use crate::live_debug_values::program::{Action, Roots, Source, bit, roots_in};
 use crate::live_debug_values::slots::Extent;
 use crate::live_debug_values::state::Item;
-use crate::live_debug_values::values::Definition;
+use crate::live_debug_values::values::{Definition, Value};
 
 /// The registers that an instruction's effects have dealt with.
 #[derive(Default)]
@@ -20,6 +20,8 @@ struct Written {
     moved: Roots,
     /// They change, with or without an operand that says so.
     changed: Roots,
+    /// They hold a constant.
+    constants: Roots,
 }
 
 impl Decoder<'_> {
@@ -56,6 +58,10 @@ impl Decoder<'_> {
         }
         let changed = written.changed | masked;
         self.unwritten &= !changed;
+        if changed & self.constants != 0 {
+            self.scratch.constant_reads.retain(|&(root, _)| changed & bit(root) == 0);
+        }
+        self.constants = self.constants & !changed | written.constants;
         if self.frame.cares_about(changed) || !self.scratch.new_addresses.is_empty() {
             self.move_frame(inst, at, changed);
         }
@@ -126,12 +132,15 @@ impl Decoder<'_> {
             Effect::Offset { to, from, amount } => {
                 (to, self.point(inst, to, from, amount), 8, Upper::Unknown)
             }
-            Effect::Constant { to, value, bytes } => (
-                to,
-                Some(Source::Fixed(self.values.fixed(Definition::Constant(value)))),
-                bytes,
-                Upper::Unknown,
-            ),
+            Effect::Constant { to, value, bytes } => {
+                written.constants |= self.function.target().written_roots(to);
+                (
+                    to,
+                    Some(Source::Fixed(self.values.fixed(Definition::Constant(value)))),
+                    bytes,
+                    Upper::Unknown,
+                )
+            }
             Effect::Load { to, address, bytes, upper } => {
                 let slot = self
                     .frame_address(address.base, address.offset)
@@ -145,6 +154,12 @@ impl Decoder<'_> {
             }
             Effect::Insert { to, keep, value } => {
                 let Some(root) = self.low_root(to) else { return };
+                // llc's scheduler can leave a debug instruction inside the sequence that builds a constant.
+                // What it read there was never the program's value.
+                for &(_, row) in self.scratch.constant_reads.iter().filter(|read| read.0 == root) {
+                    self.program.sources[row as usize] = Source::Fixed(Value::UNKNOWN);
+                }
+                written.constants |= self.constants & bit(root);
                 self.program.insertions.push((keep, value));
                 self.emit(
                     at,

@@ -44,6 +44,8 @@ pub(super) struct Scratch {
     unstable: Vec<u8>,
     homed: FxHashSet<(Node, DebugLoc)>,
     shape_values: Vec<Value>,
+    /// The rows of [`Program::sources`] that read a register of `Decoder::constants`.
+    constant_reads: Vec<(RootReg, u32)>,
     inputs: Vec<Input>,
     parts: Vec<Part>,
     ops: Vec<Op>,
@@ -82,6 +84,7 @@ impl Scratch {
                 view: FrameId::default(),
                 unwritten: !0,
                 arguments: 0,
+                constants: 0,
                 block_depth: 0,
                 is_call: false,
                 last_private_store: None,
@@ -114,6 +117,8 @@ struct Decoder<'a> {
     unwritten: Roots,
     /// Registers that debug instructions show to be arguments.
     arguments: Roots,
+    /// Registers that this block has set to a constant.
+    constants: Roots,
     block_depth: u32,
     is_call: bool,
     /// The lowest private address that the current instruction stored to.
@@ -204,7 +209,8 @@ impl Decoder<'_> {
                 self.emit(after, Action::EndGroup);
             }
         }
-        self.unwritten = 0;
+        (self.unwritten, self.constants) = (0, 0);
+        self.scratch.constant_reads.clear();
         self.scratch.block_frames[block.index()] = (entry, self.frame.pointers, self.view);
         self.program.blocks[block.index()] = BlockCode {
             events: Span { start: first_event, end: self.program.events.len() as u32 },
