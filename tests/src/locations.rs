@@ -43,7 +43,7 @@ impl Pass {
     /// If its registers have not been allocated.
     pub fn run(&mut self, before: &Function) -> Function {
         let mut after = before.clone();
-        self.finder.find(&after, &Cfg::new(&after), &mut self.locations).expect("it is allocated");
+        self.finder.find(&after, &mut self.locations).expect("it is allocated");
         self.inserter.insert(&mut after, &self.locations);
         after
     }

@@ -1,6 +1,6 @@
 //! Finds loops by collapsing them from the inside out, then orders the blocks.
 
-use mirecs_engine::ir::{Block, Function};
+use mirecs_engine::ir::{Block, Edge};
 use mirecs_engine::table::{Id, refill};
 
 use super::{Cfg, NONE};
@@ -30,11 +30,15 @@ pub(super) struct LoopFinder {
 }
 
 impl LoopFinder {
-    pub(super) fn run(&mut self, function: &Function, cfg: &mut Cfg) {
-        let count = function.block_count();
+    pub(super) fn run<'a>(
+        &mut self,
+        count: usize,
+        successors: impl Fn(Block) -> &'a [Edge],
+        cfg: &mut Cfg,
+    ) {
         refill(&mut cfg.enclosing, count, NONE);
         refill(&mut cfg.loop_size, count, 0);
-        self.search(function);
+        self.search(count, successors);
         self.side_entries.clear();
         for index in (0..self.preorder.len()).rev() {
             self.collapse(self.preorder[index], cfg);
@@ -42,19 +46,19 @@ impl LoopFinder {
         self.order(cfg);
     }
 
-    fn search(&mut self, function: &Function) {
+    fn search<'a>(&mut self, count: usize, successors: impl Fn(Block) -> &'a [Edge]) {
         let unvisited = Visit { first: NONE, end: NONE, collapsed_into: NONE, side_entries: NONE };
-        refill(&mut self.visits, function.block_count(), unvisited);
+        refill(&mut self.visits, count, unvisited);
         self.preorder.clear();
         self.postorder.clear();
-        let mut next = function.blocks().next();
+        let mut next = (count != 0).then_some(Block(0));
         loop {
             if let Some(block) =
                 next.take().filter(|block| self.visits[block.index()].first == NONE)
             {
                 self.visits[block.index()].first = self.preorder.len() as u32;
                 self.preorder.push(block);
-                self.stack.push((block, function.successors(block).len() as u32));
+                self.stack.push((block, successors(block).len() as u32));
             }
             match self.stack.last_mut() {
                 None => return,
@@ -65,7 +69,7 @@ impl LoopFinder {
                 }
                 Some((block, left)) => {
                     *left -= 1;
-                    next = Some(function.successors(*block)[*left as usize].to);
+                    next = Some(successors(*block)[*left as usize].to);
                 }
             }
         }

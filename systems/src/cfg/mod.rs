@@ -5,8 +5,8 @@ mod loops;
 use std::ops::Range;
 
 use bevy_ecs::prelude::*;
-use mirecs_engine::ir::{Block, Function};
-use mirecs_engine::table::{Groups, Id};
+use mirecs_engine::ir::{Block, Edge, Function};
+use mirecs_engine::table::{Groups, Id, ids_in};
 
 use crate::{Failure, Spares};
 use loops::LoopFinder;
@@ -36,6 +36,12 @@ impl Cfg {
         let mut cfg = Self::default();
         CfgBuilder::default().build(function, &mut cfg);
         cfg
+    }
+
+    /// How many blocks there are, unreachable ones included.
+    #[inline]
+    pub fn block_count(&self) -> usize {
+        self.position.len()
     }
 
     /// The blocks with an edge to `block`, unreachable ones included, once for each edge.
@@ -90,11 +96,20 @@ pub struct CfgBuilder(LoopFinder);
 impl CfgBuilder {
     /// Analyses `function` into `cfg`, whose memory is reused.
     pub fn build(&mut self, function: &Function, cfg: &mut Cfg) {
-        let edges = function.blocks().flat_map(|from| {
-            function.successors(from).iter().map(move |edge| (edge.to.index(), from))
-        });
-        cfg.predecessors.fill(function.block_count(), edges);
-        self.0.run(function, cfg);
+        self.build_graph(function.block_count(), |block| function.successors(block), cfg);
+    }
+
+    /// Analyses any graph whose nodes are numbered like blocks.
+    pub(crate) fn build_graph<'a>(
+        &mut self,
+        count: usize,
+        successors: impl Fn(Block) -> &'a [Edge] + Copy,
+        cfg: &mut Cfg,
+    ) {
+        let edges = ids_in(0..count)
+            .flat_map(|from| successors(from).iter().map(move |edge| (edge.to.index(), from)));
+        cfg.predecessors.fill(count, edges);
+        self.0.run(count, successors, cfg);
     }
 }
 

@@ -76,7 +76,7 @@ impl Flow {
         values: &mut Values,
     ) {
         self.states.reset(program.item_count);
-        refill(&mut self.blocks, function.block_count(), BlockFlow::default());
+        refill(&mut self.blocks, cfg.block_count(), BlockFlow::default());
         refill(&mut self.local_references, program.references.len(), Value::UNKNOWN);
         self.changes.clear();
         self.early_exits.clear();
@@ -107,7 +107,7 @@ impl Flow {
     #[inline]
     fn add_edge(&mut self, function: &Function, from: Block, to: Block) -> bool {
         let from = &self.blocks[from.index()];
-        let leaves_early = !from.early_exits.is_empty() && {
+        let leaves_early = !from.early_exits.is_empty() && to.index() < function.block_count() && {
             let to = function.attributes(to);
             to.is_landing_pad || to.is_inline_asm_target
         };

@@ -11,6 +11,7 @@
 mod classes;
 mod decode;
 mod flow;
+mod graph;
 mod lists;
 mod locations;
 mod loop_writes;
@@ -32,12 +33,13 @@ pub use locations::{
 };
 pub use view::DebugValueInserter;
 
-use crate::cfg::{Cfg, Lacking};
+use crate::cfg::Lacking;
 use crate::{Diagnostic, Failure, Spares};
 
 /// Scratch memory for finding [`Locations`].
 #[derive(Debug, Default)]
 pub struct LocationFinder {
+    graph: graph::Graph,
     decoder: decode::Scratch,
     program: program::Program,
     values: values::Values,
@@ -54,7 +56,6 @@ impl LocationFinder {
     pub fn find(
         &mut self,
         function: &Function,
-        cfg: &Cfg,
         locations: &mut Locations,
     ) -> Result<(), Diagnostic> {
         locations.clear();
@@ -62,7 +63,9 @@ impl LocationFinder {
         if function.subprogram.is_none() || function.block_count() == 0 {
             return Ok(());
         }
-        let Self { decoder, program, values, flow, classes, sweep } = self;
+        let Self { graph, decoder, program, values, flow, classes, sweep } = self;
+        graph.build(function);
+        let cfg = &graph.cfg;
         decoder.decode(function, cfg, program, values, locations);
         if program.variables.widths != 0 {
             flow.run(function, cfg, program, values);
@@ -91,13 +94,13 @@ fn require_allocation(function: &Function) -> Result<(), Diagnostic> {
 /// Gives [`Locations`] to each function that lacks them.
 pub fn find_locations(
     mut commands: Commands,
-    functions: Query<(Entity, &Function, &Cfg), Lacking<Locations>>,
+    functions: Query<(Entity, &Function), Lacking<Locations>>,
     mut finder: Local<LocationFinder>,
     mut spares: Spares<Locations>,
 ) {
-    for (entity, function, cfg) in &functions {
+    for (entity, function) in &functions {
         let mut locations = spares.take();
-        match finder.find(function, cfg, &mut locations) {
+        match finder.find(function, &mut locations) {
             Ok(()) => commands.entity(entity).insert(locations),
             Err(diagnostic) => commands.entity(entity).insert(Failure::from(diagnostic)),
         };

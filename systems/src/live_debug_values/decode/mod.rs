@@ -13,6 +13,7 @@ use mirecs_engine::table::{Id, Span, refill};
 use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg, RootReg};
 use rustc_hash::FxHashSet;
 
+use super::graph::rows_of;
 use super::locations::{FrameAddress, FrameBase, Locations, Point};
 use super::program::{
     Action, BlockCode, Event, FrameId, FrameView, Program, ReferenceInfo, Roots, bit, roots_in,
@@ -62,16 +63,16 @@ impl Scratch {
         values: &mut Values,
         locations: &mut Locations,
     ) {
-        refill(&mut self.unstable, function.block_count(), 0);
+        refill(&mut self.unstable, cfg.block_count(), 0);
         for attempt in 1.. {
-            program.reset(function.block_count(), function.target().root_count());
+            program.reset(cfg.block_count(), function.target().root_count());
             values.reset();
             locations.clear();
             self.references.resolve(function);
             self.readings.reset(&function.expressions);
             self.layout.reset(function);
             self.shape_values.clear();
-            refill(&mut self.block_frames, function.block_count(), Default::default());
+            refill(&mut self.block_frames, cfg.block_count(), Default::default());
             program.references.resize(self.references.targets.len(), ReferenceInfo::default());
             let mut decoder = Decoder {
                 function,
@@ -146,14 +147,14 @@ impl Decoder<'_> {
     }
 
     fn block(&mut self, block: Block, position: usize) {
-        let (function, rows) = (self.function, self.function.inst_range(block));
+        let (function, rows) = (self.function, rows_of(self.function, block));
         let first_event = self.program.events.len() as u32;
         if position == 0 {
             self.reserve_homes();
         }
         self.enter(block, position);
         let (entry, frame) = (self.frame.pointers, self.view);
-        let mut throws = self.throws(block);
+        let mut throws = if rows.is_empty() { Throws::Never } else { self.throws(block) };
         // Nothing can be inserted within a bundle or among the terminators, so their writes all show at the end.
         let mut group_end = rows.start;
         let mut is_grouped = false;
@@ -297,11 +298,9 @@ impl Decoder<'_> {
             // A slot is known here only if it is on the first edge.
             match self.program.frames.get(self.view.index()) {
                 Some(&first) if first == view => return,
-                Some(&first) => self.release(
-                    Point::before(self.function.inst_range(block).start),
-                    &first,
-                    &view,
-                ),
+                Some(&first) => {
+                    self.release(Point::before(rows_of(self.function, block).start), &first, &view)
+                }
                 None => {}
             }
             self.add_view(view);
