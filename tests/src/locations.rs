@@ -6,7 +6,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use mirecs_engine::ir::{Function, Inst, InstFlags, Rewrite};
 use mirecs_engine::mir::inst_text;
 use mirecs_engine::target::{Opcode, OpcodeFlags, Triple};
-use mirecs_systems::cfg::Cfg;
 use mirecs_systems::check::{Report, Stretch, check};
 use mirecs_systems::generate::{Form, Options, Pattern, Stage};
 use mirecs_systems::live_debug_values::{DebugValueInserter, LocationFinder, Locations};
