@@ -142,10 +142,11 @@ impl<I, T> Default for ListInterner<I, T> {
     }
 }
 
+/// The rows of list `id`, given where each list after the empty one ends.
 #[inline]
-fn list<'a, T>(items: &'a [T], ends: &[u32], id: usize) -> &'a [T] {
+pub(crate) fn listed(ends: &[u32], id: usize) -> Range<usize> {
     let end_of = |id: usize| id.checked_sub(1).map_or(0, |row| ends[row] as usize);
-    &items[end_of(id.saturating_sub(1))..end_of(id)]
+    end_of(id.saturating_sub(1))..end_of(id)
 }
 
 impl<I: Id, T: Hash + Eq + Copy> ListInterner<I, T> {
@@ -155,7 +156,7 @@ impl<I: Id, T: Hash + Eq + Copy> ListInterner<I, T> {
             return I::new(0);
         }
         let fresh = self.ends.len() as u32 + 1;
-        let stored = |&id: &u32| list(&self.items, &self.ends, id as usize);
+        let stored = |&id: &u32| &self.items[listed(&self.ends, id as usize)];
         let hash = FxBuildHasher.hash_one(wanted);
         let entry = self.index.entry(
             hash,
@@ -188,7 +189,7 @@ impl<I: Id, T> Index<I> for ListInterner<I, T> {
 
     #[inline]
     fn index(&self, id: I) -> &[T] {
-        list(&self.items, &self.ends, id.index())
+        &self.items[listed(&self.ends, id.index())]
     }
 }
 

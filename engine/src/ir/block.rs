@@ -10,6 +10,8 @@ use crate::target::PhysReg;
 ids! {
     /// A block's row, in layout order. Valid until a [`Function::apply`] that changes the layout.
     pub struct Block;
+    /// An interned list of [`LiveIn`]s.
+    pub struct LiveInList;
 }
 
 /// A block's `bb_id`, which no edit changes.
@@ -41,7 +43,9 @@ impl Edge {
 }
 
 /// A register that is live on entry to a block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// Packed, since a function may have as many live-ins as instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(Rust, packed(2))]
 pub struct LiveIn {
     /// The register.
     pub reg: PhysReg,
@@ -89,7 +93,7 @@ mod rows {
     pub struct BlockRow {
         pub insts: Span,
         pub successors: Span,
-        pub live_ins: Span,
+        pub live_ins: LiveInList,
         pub attributes: BlockAttributes,
         pub source_line: u32,
     }
@@ -139,7 +143,7 @@ impl Function {
     /// The registers that are live on entry to a block.
     #[inline]
     pub fn block_live_ins(&self, block: Block) -> &[LiveIn] {
-        &self.block_live_ins[self.blocks.live_ins[block.index()].range()]
+        &self.block_live_ins[self.blocks.live_ins[block.index()]]
     }
 
     /// What a block's header says.
@@ -189,7 +193,6 @@ impl Function {
 
     /// Replaces a block's live-in registers.
     pub fn set_block_live_ins(&mut self, block: Block, live_ins: &[LiveIn]) {
-        self.blocks.live_ins[block.index()] =
-            Span::append(&mut self.block_live_ins, live_ins.iter().copied());
+        self.blocks.live_ins[block.index()] = self.block_live_ins.intern(live_ins);
     }
 }

@@ -40,7 +40,7 @@ impl Function {
             ),
             ("edges", tables.fold(self.edges.footprint().with(&self.jump_tables), Footprint::plus)),
             ("live-ins", self.block_live_ins.footprint().with(&self.live_ins)),
-            ("virtual registers", self.virtual_registers.footprint()),
+            ("virtual registers", self.virtual_registers.footprint().with(&kept.register_order)),
             (
                 "frame",
                 frame

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bevy_ecs::component::Component;
 use slotmap::SlotMap;
 
-use super::block::BlockRowVec;
+use super::block::{BlockRowVec, LiveInList};
 use super::instruction::{ExtraVec, RowVec};
 use super::kept::KeptText;
 use super::operand::Operands;
@@ -131,7 +131,7 @@ pub struct Function {
     pub(crate) highest_number: u32,
     pub(super) blocks: BlockRowVec,
     pub(super) edges: Vec<Edge>,
-    pub(super) block_live_ins: Vec<LiveIn>,
+    pub(super) block_live_ins: ListInterner<LiveInList, LiveIn>,
     pub(super) insts: RowVec,
     pub(super) operands: Operands,
     pub(super) extras: ExtraVec,

@@ -317,6 +317,20 @@ impl Function {
         })
     }
 
+    /// As [`Self::new_row`], but shares the operands of an earlier row that has the same.
+    /// `recent` is a cache for this function, whose length is a power of two.
+    #[inline]
+    pub(crate) fn new_sharing_row(
+        &mut self,
+        opcode: Opcode,
+        operands: &[Operand],
+        recent: &mut [u32],
+    ) -> InstRow {
+        let InstRow(row) = self.new_row(opcode, operands);
+        let first = self.operands.share_last(row.first_operand.index(), recent);
+        InstRow(Row { first_operand: OperandId::new(first), ..row })
+    }
+
     /// An instruction's row, with its number, annotations and handle, for placing elsewhere.
     #[inline]
     pub fn row(&self, inst: Inst) -> InstRow {

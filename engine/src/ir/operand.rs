@@ -377,6 +377,30 @@ impl Operands {
             .map(move |(index, _)| start + index)
     }
 
+    /// Drops the rows from `first` on if `recent` knows an equal run, and returns the run to use.
+    #[inline]
+    pub(super) fn share_last(&mut self, first: usize, recent: &mut [u32]) -> usize {
+        let OperandRowVec { kind, flags, payload } = &self.rows;
+        let run = |start: usize| {
+            let rows = start..start + (kind.len() - first);
+            let words = kind[rows.clone()].iter().zip(&flags[rows.clone()]).zip(&payload[rows]);
+            words.map(|((&kind, flags), &payload)| {
+                u64::from(payload) << 16 | u64::from(flags.bits()) << 8 | kind as u64
+            })
+        };
+        let mix = |hash: u64, word: u64| {
+            (hash.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        let slot = &mut recent[(run(first).fold(0, mix) >> 40) as usize & (recent.len() - 1)];
+        let earlier = *slot as usize;
+        if earlier + (kind.len() - first) <= first && run(earlier).eq(run(first)) {
+            self.rows.truncate(first);
+            return earlier;
+        }
+        *slot = first as u32;
+        first
+    }
+
     /// Makes every block operand name the block's new row.
     pub(super) fn renumber_blocks(&mut self, new_row: &[Block]) {
         for (_, payload) in self

@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
 use crate::ids;
-use crate::table::{Footprint, Id, Measured, Span};
+use crate::table::{Footprint, Id, Measured, listed};
 
 ids! {
     /// A string in a [`Strings`] table. The default is the empty string.
@@ -23,8 +23,8 @@ impl Str {
 #[derive(Clone, Debug, Default)]
 pub struct Strings {
     text: String,
-    /// The span of string `id`, at `id - 1`.
-    spans: Vec<Span>,
+    /// Where string `id` ends, at `id - 1`.
+    ends: Vec<u32>,
     index: HashTable<Str>,
 }
 
@@ -34,19 +34,18 @@ impl Strings {
         if text.is_empty() {
             return Str::EMPTY;
         }
-        let stored = |id: &Str| &self.text[self.spans[id.index() - 1].range()];
+        let stored = |id: &Str| &self.text[listed(&self.ends, id.index())];
         let hash = FxBuildHasher.hash_one(text);
         let entry = self.index.entry(
             hash,
             |id| stored(id) == text,
             |id| FxBuildHasher.hash_one(stored(id)),
         );
-        let fresh = Str::new(self.spans.len() + 1);
+        let fresh = Str::new(self.ends.len() + 1);
         let id = *entry.or_insert(fresh).get();
         if id == fresh {
-            let start = self.text.len() as u32;
             self.text.push_str(text);
-            self.spans.push(Span { start, end: self.text.len() as u32 });
+            self.ends.push(self.text.len() as u32);
         }
         id
     }
@@ -67,14 +66,14 @@ impl Strings {
     /// Forgets every string and keeps the memory.
     pub fn clear(&mut self) {
         self.text.clear();
-        self.spans.clear();
+        self.ends.clear();
         self.index.clear();
     }
 }
 
 impl Measured for Strings {
     fn footprint(&self) -> Footprint {
-        self.spans.footprint().with(&self.text).with(&self.index)
+        self.ends.footprint().with(&self.text).with(&self.index)
     }
 }
 
@@ -83,6 +82,6 @@ impl Index<Str> for Strings {
 
     #[inline]
     fn index(&self, id: Str) -> &str {
-        id.index().checked_sub(1).map_or("", |row| &self.text[self.spans[row].range()])
+        &self.text[listed(&self.ends, id.index())]
     }
 }

@@ -64,6 +64,8 @@ impl<'a> Reader<'a, '_> {
     }
 
     pub fn body(&mut self, mut cursor: Cursor<'a>) -> Parsed {
+        let cache_size = (cursor.rest().len() / 64).next_power_of_two().min(1 << 16);
+        refill(&mut self.scratch.recent_operands, cache_size, 0);
         self.scratch.unstated.clear();
         self.scratch.edges.clear();
         self.scratch.live_ins.clear();

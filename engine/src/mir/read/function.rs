@@ -10,6 +10,7 @@ use super::yaml::Yaml;
 use crate::debug::{DebugLoc, Expression, Location, Node, Op};
 use crate::ir::{
     ArgumentRegister, Block, Edge, Function, LiveIn, MemoryAccess, Operand, Reg, Str, Strings,
+    VirtReg,
 };
 use crate::mir::error::{Error, Parsed, count_lines, fail};
 use crate::table::{Id, refill};
@@ -25,7 +26,11 @@ pub struct Parser {
     pub(super) jump_tables: Numbering,
     /// The virtual registers that have a name, or a number too large to keep.
     pub(super) register_names: Strings,
+    /// The virtual registers in order of first mention, and whether each has been mentioned.
+    pub(super) mentions: (Vec<VirtReg>, Vec<bool>),
     pub(super) operands: Vec<Operand>,
+    /// Where the operands of recent instructions are, by hash.
+    pub(super) recent_operands: Vec<u32>,
     pub(super) accesses: Vec<MemoryAccess>,
     pub(super) ops: Vec<Op>,
     pub(super) edges: Vec<Edge>,
@@ -65,6 +70,8 @@ impl Parser {
         let Self { blocks, stack, fixed_stack, constants, jump_tables, .. } = self;
         [blocks, stack, fixed_stack, constants, jump_tables].into_iter().for_each(Numbering::clear);
         self.register_names.clear();
+        self.mentions.0.clear();
+        self.mentions.1.clear();
         let mut document = module.document(index);
         let mut reader = Reader {
             module,
@@ -132,6 +139,8 @@ impl<'a> Reader<'a, '_> {
         keys.read("callSites", |yaml| self.call_sites(yaml))?;
         keys.read("calledGlobals", |yaml| self.called_globals(yaml))?;
         keys.read("debugValueSubstitutions", |yaml| self.substitutions(yaml))?;
+
+        self.keep_register_order();
 
         let stated = |key| keys.read(key, Yaml::boolean);
         let is_ssa = stated("isSSA")?.unwrap_or_else(|| self.is_ssa());

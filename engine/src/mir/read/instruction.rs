@@ -1,9 +1,9 @@
 //! One instruction: its definitions, flags, opcode, operands and attachments.
 
 use super::cursor::Cursor;
-use super::function::Reader;
+use super::function::{Parser, Reader};
 use super::metadata::{next_field, numbered_node};
-use crate::debug::{DebugLoc, InstNumber, Location, NodeData};
+use crate::debug::{DebugLoc, InstNumber, Location, Node, NodeData};
 use crate::ir::{Function, InstFlags, InstRow, RegFlags};
 use crate::mir::error::{Parsed, fail};
 use crate::mir::words::{INST_FLAGS, meaning};
@@ -35,7 +35,8 @@ impl<'a> Reader<'a, '_> {
         if self.scratch.operands.len() > Function::MAX_OPERANDS {
             return fail(start, format_args!("more than {} operands", Function::MAX_OPERANDS));
         }
-        let mut row = self.function.new_row(opcode, &self.scratch.operands);
+        let Parser { operands, recent_operands, .. } = self.scratch;
+        let mut row = self.function.new_sharing_row(opcode, operands, recent_operands);
         while has_more {
             self.attachment(cursor, &mut row)?;
             has_more = cursor.eat_mark(",");
@@ -99,7 +100,10 @@ impl<'a> Reader<'a, '_> {
                 if !stated.any(|it| it.reg == reg.into() && it.is_def() == is_def) {
                     let (role, name) =
                         (if is_def { "-def" } else { "" }, self.target.reg_name(reg));
-                    return fail(at, format_args!("missing operand 'implicit{role} ${name}'"));
+                    return fail(
+                        at,
+                        format_args!("missing operand 'implicit{role} ${name}' [implicit-operand]"),
+                    );
                 }
             }
         }
@@ -165,6 +169,7 @@ impl<'a> Reader<'a, '_> {
     fn inline_location(&mut self, outer: &mut Cursor<'a>) -> Parsed<DebugLoc> {
         let cursor = &mut outer.within(outer.at, outer.line_end());
         let (mut location, mut scope) = (Location::default(), None);
+        let mut is_lost = false;
         self.scratch.open_locations.clear();
         loop {
             let Some(key) = next_field(cursor)? else {
@@ -172,7 +177,10 @@ impl<'a> Reader<'a, '_> {
                     return fail(cursor.at - 1, "the DILocation has no scope");
                 };
                 let whole = Location { scope: own_scope, ..location };
-                let id = self.function.inline_locations.intern(whole).into();
+                let id = match is_lost {
+                    true => DebugLoc::NONE,
+                    false => self.function.inline_locations.intern(whole).into(),
+                };
                 let Some(inlined) = self.scratch.open_locations.pop() else {
                     outer.at = cursor.at;
                     return Ok(id);
@@ -184,6 +192,11 @@ impl<'a> Reader<'a, '_> {
             match key {
                 "line" => location.line = cursor.unsigned()?,
                 "column" => location.column = cursor.unsigned()?,
+                // llc prints a scope that the IR does not have as its address, which says nothing.
+                "scope" if cursor.peek() == b'<' => {
+                    skip_opaque_value(cursor)?;
+                    (is_lost, scope) = (true, Some(Node::default()));
+                }
                 "scope" => {
                     let node = numbered_node(&self.module.node_numbers, cursor)?;
                     if self.function.metadata.scope(*scope.insert(node)).is_none() {

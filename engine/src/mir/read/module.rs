@@ -34,6 +34,7 @@ pub struct Module<'a> {
     pub(super) ir: Option<Range<usize>>,
     pub(super) documents: Vec<Document>,
     triple: Triple,
+    triple_text: &'a str,
     metadata: Arc<Metadata>,
     pub(super) node_numbers: Numbering,
     /// Each node's number, and the offset of its text.
@@ -60,7 +61,7 @@ impl<'a> Module<'a> {
         }
         let range = ir.clone().unwrap_or_default();
         let head = Head::read(Cursor { text: &text[..range.end], at: range.start });
-        let Head { triple, mut nodes, definitions } = head.map_err(place)?;
+        let Head { triple, triple_text, mut nodes, definitions } = head.map_err(place)?;
         let Some(triple) = triple.or(default_triple) else {
             let message = "the file names no target triple: give one with --triple";
             return Err(Error::in_file(name, message));
@@ -76,6 +77,7 @@ impl<'a> Module<'a> {
             ir,
             documents,
             triple,
+            triple_text,
             definitions: definitions.collect::<Parsed<_>>().map_err(place)?,
             metadata: Arc::new(metadata),
             node_numbers: nodes.numbers,
@@ -95,6 +97,11 @@ impl<'a> Module<'a> {
         self.triple
     }
 
+    /// The triple as the IR spells it; empty if the IR has none.
+    pub fn triple_text(&self) -> &'a str {
+        self.triple_text
+    }
+
     /// Its debug metadata.
     pub fn metadata(&self) -> &Arc<Metadata> {
         &self.metadata
@@ -108,6 +115,13 @@ impl<'a> Module<'a> {
     /// A function's name, found without parsing the function. Empty if its text is too broken to tell.
     pub fn function_name(&self, index: usize) -> Cow<'a, str> {
         keys::function_name(self.document(index)).unwrap_or_default()
+    }
+
+    /// The line of a function's first key.
+    pub fn function_line(&self, index: usize) -> u32 {
+        let (Document { range, line }, mut yaml) = (&self.documents[index], self.document(index));
+        yaml.skip_space();
+        line + count_lines(yaml.cursor.since(range.start))
     }
 
     /// The size of a function's text.
@@ -228,6 +242,7 @@ fn without_final_comments(mut ir: &str) -> &str {
 /// What one walk over the IR's lines finds.
 struct Head<'a> {
     triple: Option<Triple>,
+    triple_text: &'a str,
     nodes: Nodes<'a>,
     /// Each function's name, and the place of its `!dbg` node.
     definitions: Vec<(Cow<'a, str>, Option<Cursor<'a>>)>,
@@ -235,7 +250,12 @@ struct Head<'a> {
 
 impl<'a> Head<'a> {
     fn read(mut cursor: Cursor<'a>) -> Parsed<Self> {
-        let mut head = Self { triple: None, nodes: Nodes::new(cursor), definitions: Vec::new() };
+        let mut head = Self {
+            triple: None,
+            triple_text: "",
+            nodes: Nodes::new(cursor),
+            definitions: Vec::new(),
+        };
         while !cursor.is_done() {
             cursor.blanks();
             match cursor.peek() {
@@ -247,7 +267,8 @@ impl<'a> Head<'a> {
                 b't' if cursor.eat_keyword("target") && cursor.eat_keyword("triple") => {
                     cursor.expect("=")?;
                     let start = cursor.at;
-                    head.triple = match &*unquote(cursor.ir_name()?) {
+                    head.triple_text = cursor.ir_name()?.trim_matches('"');
+                    head.triple = match head.triple_text {
                         "" => None,
                         triple => Some(Triple::parse(triple).or_else(|error| fail(start, error))?),
                     };

@@ -5,7 +5,8 @@ use super::function::Reader;
 use super::yaml::Yaml;
 use crate::ir::{FunctionLiveIn, Operand, Reg, RegFlags, RegOperand, Str, VirtReg, VirtRegInfo};
 use crate::mir::error::{Parsed, fail};
-use crate::table::Id;
+use crate::mir::words::is_name_byte;
+use crate::table::{Id, ids_in};
 use crate::target::{PhysReg, SubRegIndex};
 
 /// Moves past one flag of a register operand.
@@ -131,14 +132,35 @@ impl<'a> Reader<'a, '_> {
         (4096 + self.document.rest().len()).min(VirtReg::LIMIT as usize) as u32
     }
 
-    /// The register that a number or a name stands for.
+    /// The register that a number or a name stands for, noted as mentioned.
     #[inline]
     fn virtual_id(&mut self, cursor: &mut Cursor<'a>) -> Parsed<VirtReg> {
+        let reg = self.virtual_row(cursor)?;
+        let (order, is_mentioned) = &mut self.scratch.mentions;
+        is_mentioned.resize(self.function.virtual_registers.len(), false);
+        if !std::mem::replace(&mut is_mentioned[reg.index()], true) {
+            order.push(reg);
+        }
+        Ok(reg)
+    }
+
+    /// llc numbers registers in order of first mention, and breaks ties in allocation by number.
+    pub fn keep_register_order(&mut self) {
+        let (order, is_mentioned) = &self.scratch.mentions;
+        if !order.is_sorted() {
+            let others =
+                ids_in::<VirtReg>(0..is_mentioned.len()).filter(|reg| !is_mentioned[reg.index()]);
+            self.function.kept.register_order.extend(order.iter().copied().chain(others));
+        }
+    }
+
+    #[inline]
+    fn virtual_row(&mut self, cursor: &mut Cursor<'a>) -> Parsed<VirtReg> {
         let start = cursor.at;
         let number = if cursor.peek().is_ascii_digit() {
             Some(cursor.unsigned::<u32>()?).filter(|&number| number < self.number_bound())
         } else {
-            cursor.take_while(|byte| byte != b'.' && crate::mir::words::is_name_byte(byte));
+            cursor.take_while(|byte| byte != b'.' && is_name_byte(byte));
             None
         };
         let number = match number {
@@ -181,7 +203,9 @@ impl<'a> Reader<'a, '_> {
                 match key {
                     "id" => reg = Some(yaml.parse(|cursor| self.virtual_id(cursor))?),
                     "class" => class = Some(yaml.scalar()?),
-                    "preferred-register" => preferred = yaml.optional(|it| self.register(it))?,
+                    "preferred-register" => {
+                        preferred = yaml.optional(|it| self.preferred_register(it))?
+                    }
                     "flags" => yaml.sequence(|yaml| yaml.cursor.expected("no register flags"))?,
                     _ => return Ok(false),
                 }
@@ -195,10 +219,11 @@ impl<'a> Reader<'a, '_> {
         })
     }
 
-    fn register(&mut self, cursor: &mut Cursor<'a>) -> Parsed<Reg> {
-        match cursor.peek() {
-            b'%' => self.virtual_register(cursor).map(Reg::from),
-            _ => self.physical_register(cursor).map(Reg::from),
+    fn preferred_register(&mut self, cursor: &mut Cursor<'a>) -> Parsed<Reg> {
+        if cursor.eat("%") {
+            self.virtual_row(cursor).map(Reg::from)
+        } else {
+            self.physical_register(cursor).map(Reg::from)
         }
     }
 

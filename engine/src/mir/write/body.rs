@@ -5,7 +5,9 @@ use std::ops::Range;
 use super::operand::Writer;
 use super::text::{Hex, put};
 use crate::debug::DebugLoc;
-use crate::ir::{Annotations, Block, Edge, Inst, InstFlags, Operand, RegFlags, SharedRow, Str};
+use crate::ir::{
+    Annotations, Block, Edge, Inst, InstFlags, LiveIn, Operand, RegFlags, SharedRow, Str,
+};
 use crate::mir::successors::implied_successors;
 use crate::mir::words::{INST_FLAGS, is_plain_name};
 use crate::table::refill;
@@ -143,7 +145,7 @@ impl Writer<'_> {
 
     fn live_ins(&mut self, block: Block) {
         let Some((first, rest)) = self.function.block_live_ins(block).split_first() else { return };
-        let mut live_in = |before: &str, live_in: &crate::ir::LiveIn| {
+        let mut live_in = |before: &str, live_in: &LiveIn| {
             put!(self.out, before, self.target.reg_name(live_in.reg));
             if live_in.lanes != u64::MAX {
                 put!(self.out, ":", Hex(live_in.lanes, 16));

@@ -6,7 +6,7 @@ use super::text::{Scalar, expression, put};
 use crate::debug::DebugLoc;
 use crate::ir::{Block, FrameIndex, Function, Inst, ObjectKind, Str};
 use crate::mir::words::{OBJECT_KINDS, word};
-use crate::table::{Groups, Id};
+use crate::table::{Groups, Id, ids_in};
 
 /// Prints functions. It holds only scratch buffers, so keep one for each thread.
 #[derive(Debug, Default)]
@@ -80,7 +80,9 @@ impl Writer<'_> {
 
     fn registers(&mut self) {
         let function = self.function;
-        let declared = function.virtual_registers.iter().zip(0u32..);
+        let (order, infos) = (&function.kept.register_order, &function.virtual_registers);
+        let all = order.iter().copied().chain(ids_in(order.len()..infos.len()));
+        let declared = all.filter_map(|reg| Some((infos.get(reg.index())?, reg.0)));
         self.list("registers", declared.filter(|it| it.0.is_declared()), |writer, (info, id)| {
             let class = info.class.map(|class| writer.target.class_name(class));
             put!(writer.out, "id: ", id, ", class: ", class.unwrap_or(writer.text(info.bank)));
