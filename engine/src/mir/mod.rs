@@ -15,6 +15,8 @@
 mod error;
 mod read;
 mod successors;
+#[cfg(test)]
+mod tests;
 mod words;
 mod write;
 

@@ -1,0 +1,96 @@
+//! Printing what passes have changed or made.
+
+use std::sync::Arc;
+
+use super::*;
+use crate::ir::{
+    Block, BlockAttributes, Edge, FrameIndex, FrameObject, Inst, MemoryAccess, MemoryFlags,
+    MemoryTarget, Operand, Rewrite, VirtReg, VirtRegInfo,
+};
+use crate::target::Opcode;
+
+pub const KEYS: &str = "\
+frameInfo:
+  stackProtector: '%stack.5'
+  savePoint:
+    - point: '%bb.7'
+      registers: [ '$rbx' ]
+  restorePoint:
+    - point: '%bb.9'
+stack: [ { id: 5, size: 8 } ]
+callSites: [ { bb: 7, offset: 0, calleeTypeIds: [ 12 ] } ]
+calledGlobals: [ { bb: 7, offset: 0, callee: f, flags: 3 } ]
+jumpTable: { kind: inline, entries: [ { id: 4, blocks: [ '%bb.7', '%bb.9' ] } ] }";
+
+pub const BODY: &str = "bb.9:\n JMP_1 %bb.7\nbb.7:\n CALL64r %jump-table.4";
+
+#[test]
+fn what_names_blocks_and_instructions_follows_them() {
+    let mut function = function(X86, &file(KEYS, BODY));
+    let fresh = function.push_block(BlockAttributes::default(), 0);
+    function.set_successors(fresh, &[Edge { to: Block(0), probability: 1 << 29 }, Edge::to(fresh)]);
+    function.frame.objects.push(FrameObject::default());
+    let marker = function.new_row(Opcode::KILL, &[Operand::Frame(FrameIndex(1))]);
+    let mut rewrite = Rewrite::default();
+    for block in [fresh, Block(0), Block(1)] {
+        rewrite.begin(block);
+        rewrite.place(marker);
+        rewrite.keep(&function, function.inst_range(block));
+    }
+    function.apply(&mut rewrite);
+
+    let text = reprint(X86, &printed(&function)).unwrap();
+    for part in [
+        "stackProtector: '%stack.5'",
+        "savePoint:\n  - { point: '%bb.2', registers: [ '$rbx' ] }",
+        "restorePoint:\n  - { point: '%bb.1',",
+        "callSites:\n  - { bb: 2, offset: 1, fwdArgRegs: [ ], calleeTypeIds: [ 12 ] }",
+        "calledGlobals:\n  - { bb: 2, offset: 1, callee: f, flags: 3 }",
+        "inline\n  entries:\n  - { id: 0, blocks: [ '%bb.2', '%bb.1' ] }",
+        "successors: %bb.1(0x20000000), %bb.0(0x60000000)",
+        "KILL %stack.6\n    JMP_1 %bb.2",
+        "CALL64r %jump-table.0",
+    ] {
+        assert_has(&text, part);
+    }
+}
+
+#[test]
+fn a_resized_access_loses_its_old_type() {
+    let mut function = function(X86, &file("", "bb.0:\n NOOP :: (load (<4 x s32>), !tbaa !8)"));
+    let (old, mut row) = (function.memory(Inst(0))[0], function.row(Inst(0)));
+    let made = MemoryAccess::new(MemoryFlags::STORE, Some(2), MemoryTarget::Stack, 6);
+    let list = function.memory_lists.intern(&[MemoryAccess { bytes: Some(8), ..old }, made]);
+    function.set_memory(&mut row, list);
+    function.set_row(Inst(0), row);
+    let expected = "NOOP :: (load (s64), !tbaa !8), (store (s16) into stack + 6)";
+    assert_eq!(mir::inst_text(&function, Inst(0)), expected);
+}
+
+#[test]
+fn copies_of_a_debug_value_keep_their_own_locations() {
+    let lines = ["!5", "!5", "!6", "!5"].map(|location| {
+        format!("DBG_VALUE 1, $noreg, !3, !DIExpression(), debug-location {location}")
+    });
+    let function = function(X86, &file("", &format!("bb.0:\n{}", lines.join("\n"))));
+    assert_has(&printed(&function), &lines.join("\n    "));
+}
+
+#[test]
+fn a_function_with_no_text_behind_it_gets_an_ir_document() {
+    let parsed = function(A64, &file("", "bb.0:"));
+    let mut function = Function::new("it's \"new\"\n", A64, Arc::clone(&parsed.metadata));
+    function.subprogram = parsed.subprogram;
+    function.virtual_registers.push(VirtRegInfo::of(A64.target().class_by_name("gpr64").unwrap()));
+    function.push_block(BlockAttributes::default(), 0);
+    let row = function.new_row(Opcode::IMPLICIT_DEF, &[Operand::def(VirtReg(0))]);
+    function.push(row);
+
+    let text = mir::print_standalone(std::slice::from_ref(&function));
+    let read = super::function(X86, &text);
+    assert_eq!((read.name(), read.triple), (function.name(), A64));
+    assert_eq!(printed(&read), printed(&function));
+    let variable = read.metadata.variable(crate::debug::Node(2)).unwrap();
+    assert_eq!((&read.metadata.strings[variable.name], variable.bits), ("x", 32));
+    assert_eq!(read.subprogram, Some(variable.scope));
+}
