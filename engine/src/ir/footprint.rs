@@ -26,7 +26,11 @@ impl Function {
             ("extras", extras.number.footprint().with(&extras.memory).with(&extras.annotations)),
             (
                 "annotations",
-                self.annotations.footprint().with(&self.argument_registers).plus(handles),
+                self.annotations
+                    .footprint()
+                    .with(&self.argument_registers)
+                    .with(&self.prefetch_targets)
+                    .plus(handles),
             ),
             (
                 "blocks",

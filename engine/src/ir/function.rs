@@ -108,6 +108,8 @@ pub struct Function {
     pub constants: Vec<Constant>,
     /// Its jump tables.
     pub jump_tables: Vec<JumpTable>,
+    /// The places whose code is worth prefetching. MIR has no syntax for them.
+    pub prefetch_targets: Vec<super::PrefetchTarget>,
 
     /// Names and other text.
     pub strings: Strings,
@@ -155,6 +157,7 @@ impl Function {
             live_ins: Default::default(),
             constants: Default::default(),
             jump_tables: Default::default(),
+            prefetch_targets: Default::default(),
             strings,
             symbols: Default::default(),
             literals: Default::default(),
@@ -192,7 +195,7 @@ impl Function {
             clear: frame, virtual_registers, live_ins, jump_tables, strings, symbols, literals, cfi,
                 custom_masks, memory_lists, expressions, inline_locations, kept, substitutions,
                 blocks, edges, block_live_ins, insts, operands, extras, annotations,
-                argument_registers, handles, constants;
+                argument_registers, handles, constants, prefetch_targets;
             set: name = self.strings.intern(name), triple = triple, metadata = metadata,
                 properties = Properties::default(), subprogram = None, highest_number = 0
         }

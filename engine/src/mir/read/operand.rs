@@ -257,7 +257,7 @@ impl<'a> Reader<'a, '_> {
 }
 
 /// The width of an IR type that a constant operand can have.
-fn type_width(name: &str) -> Option<u32> {
+pub(super) fn type_width(name: &str) -> Option<u32> {
     match name {
         "half" | "bfloat" => Some(16),
         "float" => Some(32),
@@ -269,7 +269,7 @@ fn type_width(name: &str) -> Option<u32> {
 }
 
 /// The low 128 bits of a constant's representation.
-fn literal_bits(ty: &str, value: &str) -> Option<u128> {
+pub(super) fn literal_bits(ty: &str, value: &str) -> Option<u128> {
     if ty.starts_with('i') {
         let digits = match value {
             "true" => "1",
