@@ -2,6 +2,7 @@
 
 mod check;
 mod expansion;
+mod locations_under_gdb;
 mod sample;
 mod sinking;
 mod targets;

@@ -4,6 +4,7 @@ pub mod chain;
 pub mod constants;
 pub mod dwarf;
 pub mod expansion;
+pub mod gdb;
 pub mod llvm;
 pub mod locations;
 pub mod paths;

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use mirecs_benches::compare::{Sides, coverage, expansion, lua, round_trip, sinking, speed};
+use mirecs_benches::compare::{Sides, check, coverage, expansion, lua, round_trip, sinking, speed};
 use mirecs_benches::corpus::{self, File, INPUTS, STAGES};
 use mirecs_benches::report::Report;
 use mirecs_tests::{Flavour, paths};
@@ -56,6 +56,8 @@ enum Task {
     },
     /// Compare the bytes that variable locations cover, and check that the code is the same
     Coverage,
+    /// Judge our variable locations with the checker, on the corpus and on generated functions
+    Check(Checking),
     /// Check that reading and printing changes neither the code nor its coverage
     RoundTrip(Stages),
     /// Count the instructions that machine-sink moves, and judge and verify our result
@@ -64,6 +66,22 @@ enum Task {
     Expansion,
     /// Build Lua with every pass of mirecs, and check what a script prints
     Lua,
+}
+
+#[derive(Args)]
+struct Checking {
+    /// How many functions to generate
+    #[arg(long, value_name = "N", default_value_t = 100_000)]
+    generated: u32,
+    /// The seed of the first one; each next one has the next seed
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u32,
+    /// Leave out the corpus, so that LLVM is not needed
+    #[arg(long)]
+    no_corpus: bool,
+    /// Judge LLVM's locations on the corpus too
+    #[arg(long, conflicts_with = "no_corpus")]
+    llvm: bool,
 }
 
 #[derive(Args)]
@@ -186,6 +204,17 @@ impl Options {
         Ok(())
     }
 
+    fn check(&self, checking: &Checking, report: &mut Report) -> Result<()> {
+        if !checking.no_corpus {
+            for (_, files) in self.selection.files(&[coverage::PASS])? {
+                check::corpus(&self.sides()?, &files, checking.llvm, report);
+            }
+        }
+        let first = u64::from(checking.seed);
+        check::generated(first..first + u64::from(checking.generated), report);
+        Ok(())
+    }
+
     fn sinking(&self, report: &mut Report) -> Result<()> {
         for (_, files) in self.selection.files(&[sinking::PASS])? {
             sinking::compare(&self.sides()?, &files, report);
@@ -217,6 +246,7 @@ fn perform(options: &Options) -> Result<ExitCode> {
             passes.iter().try_for_each(|pass| options.speed(pass, stages.list(), &mut report))?;
         }
         Some(Task::Coverage) => options.coverage(&mut report)?,
+        Some(Task::Check(checking)) => options.check(checking, &mut report)?,
         Some(Task::RoundTrip(stages)) => options.round_trip(stages, &mut report)?,
         Some(Task::Sinking) => options.sinking(&mut report)?,
         Some(Task::Expansion) => options.expansion(&mut report)?,

@@ -1,5 +1,6 @@
 //! Runs the `mirecs` command line and llc on the same files of the corpus.
 
+pub mod check;
 pub mod coverage;
 pub mod expansion;
 pub mod lua;

@@ -11,6 +11,9 @@ use super::symbols::{Byte, Pairs, Value, address, as_address, constant, entry};
 /// No register is wider, so no more of a value can move.
 pub const WIDEST_VALUE: usize = 64;
 
+/// The size of an entry on DWARF's stack, and so the most of an operand that an expression sees.
+const STACK_BYTES: usize = 8;
+
 /// One step of a program for a stack machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Term {
@@ -144,7 +147,7 @@ impl Meaning {
                 _ => argument(operand)?,
             };
             if !is_first || !ops.is_empty() || is_stack_value || value.is_indirect {
-                visible.truncate(width);
+                visible.truncate(width.min(STACK_BYTES));
                 // An expression over a register gives an address unless it says otherwise.
                 is_address |= !matches!(operand, Operand::Imm(_) | Operand::Literal(_));
             }
@@ -213,15 +216,20 @@ impl Meaning {
         self.narrow();
     }
 
-    /// Replaces each operand and the masks that keep its low 32 bits by the result.
+    /// Replaces each operand and the masks that keep its low bytes by the result.
     pub fn fold_masks(&mut self) {
-        let mask = [Op::with(dw::CONSTU, u32::MAX.into()), Op::new(dw::AND)].map(Term::Other);
-        let is_masked = |terms: &[Term]| matches!(terms[0], Term::Push(_)) && terms[1..] == mask;
-        while let Some(index) = self.terms.windows(3).position(is_masked) {
-            self.terms.drain(index + 1..index + 3);
-            if let Term::Push(value) = &mut self.terms[index] {
-                value.truncate(4);
-                value.resize(8, Byte::Constant(0));
+        let mut index = 0;
+        while index < self.terms.len() {
+            if let [Term::Push(value), Term::Other(mask), Term::Other(and), ..] =
+                &mut self.terms[index..]
+                && (mask.code, and.code) == (dw::CONSTU, dw::AND)
+                && let Some(bytes) = (1..STACK_BYTES).find(|n| mask.args[0] == (1 << (8 * n)) - 1)
+            {
+                value.truncate(bytes);
+                value.resize(STACK_BYTES, Byte::Constant(0));
+                self.terms.drain(index + 1..index + 3);
+            } else {
+                index += 1;
             }
         }
         self.narrow();
@@ -270,7 +278,7 @@ impl Meaning {
     pub fn is_computed_by(&self, description: &Self) -> bool {
         let holds = |(wanted, found): (&Value, &Value)| {
             let padding =
-                std::iter::repeat_n(&Byte::Constant(0), 8usize.saturating_sub(found.len()));
+                std::iter::repeat_n(&Byte::Constant(0), STACK_BYTES.saturating_sub(found.len()));
             found
                 .iter()
                 .chain(padding)

@@ -30,18 +30,18 @@
 //! before the instruction and, at a call, also once the callee has destroyed what it may.
 
 mod alignment;
-mod code;
+pub(crate) mod code;
 mod emitter;
 mod flow;
 mod frame;
-mod judge;
+pub(crate) mod judge;
 mod machine;
 mod meaning;
 mod references;
 mod report;
 mod state;
 mod symbols;
-mod variables;
+pub(crate) mod variables;
 
 use mirecs_engine::ir::Function;
 use rustc_hash::FxHashSet;

@@ -13,10 +13,10 @@ const ROOT: u32 = 0;
 
 /// The lexical scopes of one side, numbered as its code first enters them. Equal code gives equal numbers.
 pub struct Scopes {
-    numbers: FxHashMap<(Node, DebugLoc), u32>,
+    pub numbers: FxHashMap<(Node, DebugLoc), u32>,
     /// A parent has a lower number than its children.
-    parents: Vec<u32>,
-    of_inst: Vec<u32>,
+    pub parents: Vec<u32>,
+    pub of_inst: Vec<u32>,
 }
 
 impl Scopes {

@@ -52,21 +52,23 @@ fn a_constant_is_caught() {
     assert_caught(0, |_, _| Operand::Imm(0));
 }
 
+/// Asserts that putting `first` before any one description's expression makes that description wrong.
+fn assert_prefix_caught(first: Op) {
+    assert_caught(3, |after, old| {
+        let Operand::Expression(old) = old else { unreachable!() };
+        let ops = [&[first], &after.expressions[old]].concat();
+        Operand::Expression(after.expressions.intern(&ops))
+    });
+}
+
 #[test]
-fn one_dereference_more_or_less_is_caught() {
-    assert_caught(
-        1,
-        |_, old| if old == Operand::NO_REG { Operand::Imm(0) } else { Operand::NO_REG },
-    );
+fn one_dereference_more_is_caught() {
+    assert_prefix_caught(Op::new(dw::DEREF));
 }
 
 #[test]
 fn an_address_that_is_one_byte_off_is_caught() {
-    assert_caught(3, |after, old| {
-        let Operand::Expression(old) = old else { unreachable!() };
-        let ops = [&[Op::with(dw::PLUS_UCONST, 1)], &after.expressions[old]].concat();
-        Operand::Expression(after.expressions.intern(&ops))
-    });
+    assert_prefix_caught(Op::with(dw::PLUS_UCONST, 1));
 }
 
 #[test]

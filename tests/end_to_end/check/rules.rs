@@ -1,4 +1,4 @@
-//! The checker's rules, each on a few lines written by hand.
+//! The checker's rules, each on a few lines, for which our own output must also be right and complete.
 //!
 //! A line that starts with `-` is only before the pass, and one with `+` only after it. An instruction ends with
 //! `; wrong` or `; lost` exactly if that is the verdict there. `x` is a 64-bit variable, and `narrow` a 32-bit one.
@@ -7,6 +7,7 @@ use mirecs_engine::ir::{Function, Inst};
 use mirecs_engine::mir;
 use mirecs_engine::target::OpcodeFlags;
 use mirecs_systems::check::{Stretch, check};
+use mirecs_tests::locations::{Pass, list};
 
 const MODULE: &str = r#"--- |
   target triple = "TRIPLE-linux-gnu"
@@ -94,6 +95,9 @@ fn judge(arch: &str, keys: &str, body: &str) {
             "at {line}"
         );
     }
+    let ours = Pass::default().judge(&before).unwrap();
+    assert_eq!(ours.wrong, [], "in our output");
+    assert_eq!(list(&before, &before, &ours.losses), "", "in our output");
 }
 
 #[track_caller]

@@ -1,0 +1,88 @@
+//! The cases in tests/fixtures/locations, on which LLVM is wrong (`w`), loses a location (`l`) or is right (`c`).
+//!
+//! A comment after an instruction, such as `; x: rax 11, y:`, lists every right place of each variable just before it.
+//! We must choose one of them, or none if the list is empty.
+
+use std::fs;
+
+use mirecs_engine::ir::{Function, Inst};
+use mirecs_engine::mir;
+use mirecs_systems::cfg::Cfg;
+use mirecs_systems::live_debug_values::{Form, LocationFinder, Locations, Place, Point};
+use mirecs_tests::locations::{Pass, list};
+use mirecs_tests::paths::fixture;
+
+/// The constant moves that give the variables their values, each with an instruction whose result is unknown.
+const UNKNOWNS: [(&str, &str); 5] = [
+    ("MOV64ri 11,", "MOV64rm $rip, 1, $noreg, @g, $noreg,"),
+    ("MOV64ri 22,", "MOV64rm $rip, 1, $noreg, @g, $noreg,"),
+    ("MOV64ri 4660,", "MOV64rm $rip, 1, $noreg, @g, $noreg,"),
+    ("MOVZXi 11, 0,", "LDRXl @g,"),
+    ("MOVZXi 22, 0,", "LDRXl @g,"),
+];
+
+/// Where we say that `name` is before `inst`, as the comments write it.
+fn place_of(function: &Function, locations: &Locations, name: &str, inst: Inst) -> Option<String> {
+    let metadata = &function.metadata;
+    let range = locations.ranges().iter().find(|range| {
+        let variable = metadata.variable(locations.variable(range.variable).node).unwrap();
+        &metadata.strings[variable.name] == name
+            && (range.from..range.to).contains(&Point::before(inst.0 as usize))
+    })?;
+    let location = locations.location(range);
+    let place = match location.places {
+        [Place::Register(reg)] => function.target().reg_name(*reg).to_owned(),
+        [Place::EntryValue(reg)] => format!("entry({})", function.target().reg_name(*reg)),
+        [Place::Slot { address, .. }] => format!("[cfa{:+}]", address.offset),
+        [Place::Constant(value)] => value.to_string(),
+        others => format!("{others:?}"),
+    };
+    Some(if location.form == Form::Memory { format!("*{place}") } else { place })
+}
+
+/// Checks one case against its comments, less the places that `is_right` refuses, and against the checker.
+fn assert_right(name: &str, text: &str, is_right: fn(&&str) -> bool) {
+    let (module, functions) = mir::read(name, text, None).unwrap_or_else(|error| panic!("{error}"));
+    let (function, mut locations) = (&functions[0], Locations::default());
+    LocationFinder::default().find(function, &Cfg::new(function), &mut locations).unwrap();
+    let mut expectations = 0;
+    for inst in function.all_insts() {
+        let line = module.line(function.source_line(inst)).unwrap();
+        let Some((_, comment)) = line.split_once(" ; ") else { continue };
+        for (variable, places) in comment.split(", ").map(|part| part.split_once(':').unwrap()) {
+            let places: Vec<_> = places.split_whitespace().filter(is_right).collect();
+            let found = place_of(function, &locations, variable, inst);
+            let is_listed = found.as_deref().map_or(places.is_empty(), |it| places.contains(&it));
+            assert!(is_listed, "{name}: {variable} is {found:?}, not in {places:?}, at\n{line}");
+            expectations += 1;
+        }
+    }
+    assert_ne!(expectations, 0, "{name} expects nothing");
+
+    let report = Pass::default().judge(function).unwrap();
+    assert_eq!(report.wrong, [], "{name}");
+    assert_eq!(list(function, function, &report.losses), "", "{name}");
+}
+
+fn cases() -> Vec<(String, String)> {
+    let read = |entry: fs::DirEntry| {
+        (entry.file_name().into_string().unwrap(), fs::read_to_string(entry.path()).unwrap())
+    };
+    fs::read_dir(fixture("locations")).unwrap().map(Result::unwrap).map(read).collect()
+}
+
+#[test]
+fn every_case_gives_a_right_place() {
+    for (name, text) in cases() {
+        assert_right(&name, &text, |_| true);
+    }
+}
+
+/// A constant is right everywhere, so it would hide a failure to follow the value.
+#[test]
+fn every_case_gives_a_right_place_when_its_values_are_unknown() {
+    for (name, text) in cases() {
+        let text = UNKNOWNS.iter().fold(text, |text, (old, new)| text.replace(old, new));
+        assert_right(&name, &text, |place| place.parse::<i64>().is_err());
+    }
+}
