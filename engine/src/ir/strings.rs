@@ -60,7 +60,7 @@ impl Strings {
 
     /// Whether `id` is one of these strings.
     pub fn has(&self, id: Str) -> bool {
-        id.index() <= self.spans.len()
+        id.index() <= self.ends.len()
     }
 
     /// Forgets every string and keeps the memory.
