@@ -3,12 +3,17 @@
 //! Large tables become binary files that the engine includes and casts at compile time, which
 //! costs rustc far less than array literals would.
 
+mod aarch64_forms;
 mod description;
 mod output;
 mod recipes;
 mod roots;
 mod tables;
+mod x86_forms;
 
+#[allow(dead_code, reason = "the engine uses the rest")]
+#[path = "../src/target/aarch64/form.rs"]
+mod aarch64_form;
 #[allow(dead_code, reason = "the engine uses the rest")]
 #[path = "../src/target/ids.rs"]
 mod ids;
@@ -20,6 +25,8 @@ mod rows;
 #[allow(dead_code, reason = "the engine uses the rest")]
 #[path = "../src/target/steps.rs"]
 mod steps;
+#[path = "../src/target/x86/form.rs"]
+mod x86_form;
 
 #[path = "../src/target/aarch64/effects.rs"]
 mod aarch64;
@@ -31,16 +38,23 @@ use output::Output;
 use recipes::Rules;
 
 fn main() {
-    build("x86", "X86_64", &roots::X86, x86::describe);
-    build("aarch64", "AArch64", &roots::AARCH64, aarch64::describe);
+    build("x86", "X86_64", &roots::X86, x86::describe, x86_forms::write);
+    build("aarch64", "AArch64", &roots::AARCH64, aarch64::describe, aarch64_forms::write);
 }
 
-fn build(folder: &str, arch: &str, roots: &roots::Choice, describe: fn(&mut Rules)) {
+fn build(
+    folder: &str,
+    arch: &str,
+    roots: &roots::Choice,
+    describe: fn(&mut Rules),
+    write_encodings: fn(&Description, &Output),
+) {
     let path = format!("src/target/{folder}/description.txt");
     println!("cargo::rerun-if-changed={path}");
     let text = std::fs::read_to_string(&path).expect("the description is committed");
     let description = Description::parse(&text);
     let output = Output::new(folder);
+    write_encodings(&description, &output);
     let mut rules = Rules::new(&description);
     describe(&mut rules);
     let fields = tables::fields(&description, &output)

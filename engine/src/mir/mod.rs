@@ -22,6 +22,7 @@ mod write;
 
 pub use error::Error;
 pub use read::{IrAttributes, Module, Parser, setting};
+pub use read::{append_constant, jump_table_kind, unquoted_name};
 pub(crate) use successors::implied_successors;
 pub(crate) use write::global_spelling;
 pub use write::{

@@ -2,6 +2,7 @@
 
 use bevy_ecs::component::Component;
 use mirecs_engine::ir::{Block, Inst, Str, Strings};
+use mirecs_engine::mir;
 use mirecs_engine::table::Id;
 
 use super::Relocation;
@@ -66,5 +67,25 @@ impl Code {
     #[inline]
     pub fn block_offset(&self, block: Block) -> u32 {
         self.block_offsets[block.index()]
+    }
+
+    pub(super) fn clear(&mut self) {
+        (self.alignment, self.data_alignment) = (1, 1);
+        self.bytes.clear();
+        self.relocations.clear();
+        self.data.clear();
+        self.data_relocations.clear();
+        self.labels.clear();
+        self.names.clear();
+        self.offsets.clear();
+        self.block_offsets.clear();
+        self.padding.clear();
+    }
+
+    /// The name that a linker knows a symbol by, given its spelling in MIR.
+    pub(super) fn intern_name(&mut self, spelling: &str) -> Str {
+        let name = mir::unquoted_name(spelling);
+        // This mark tells LLVM to take the rest as it stands.
+        self.names.intern(name.strip_prefix('\x01').unwrap_or(&name))
     }
 }

@@ -147,8 +147,6 @@ kinds! {
     A64GotLiteral = 309, "R_AARCH64_GOT_LD_PREL19", Got, Place, Words(5, 19);
     A64GotPage = 311, "R_AARCH64_ADR_GOT_PAGE", Got, Page, Address(12);
     A64GotLoad = 312, "R_AARCH64_LD64_GOT_LO12_NC", Got, Zero, Low12(3);
-    A64TlsModuleHigh = 528, "R_AARCH64_TLSLD_ADD_DTPREL_HI12", ThreadLocal, Zero, Linker;
-    A64TlsModuleLow = 530, "R_AARCH64_TLSLD_ADD_DTPREL_LO12_NC", ThreadLocal, Zero, Linker;
     A64TlsGotPage = 541, "R_AARCH64_TLSIE_ADR_GOTTPREL_PAGE21", ThreadLocal, Zero, Linker;
     A64TlsGotLoad = 542, "R_AARCH64_TLSIE_LD64_GOTTPREL_LO12_NC", ThreadLocal, Zero, Linker;
     A64TlsOffsetHigh = 549, "R_AARCH64_TLSLE_ADD_TPREL_HI12", ThreadLocal, Zero, Linker;
@@ -177,6 +175,11 @@ impl RelocationKind {
     #[inline]
     pub fn route(self) -> Route {
         self.row().1
+    }
+
+    /// Whether its value is the distance from its field to its destination, and so the same wherever both are moved.
+    pub(super) fn is_distance(self) -> bool {
+        matches!(self.row(), (_, Route::Direct | Route::Call, Origin::Place, _))
     }
 }
 

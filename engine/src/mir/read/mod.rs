@@ -3,6 +3,7 @@
 
 mod blocks;
 mod cursor;
+mod emitted;
 mod expression;
 mod facts;
 mod frame;
@@ -20,6 +21,7 @@ mod source;
 mod yaml;
 
 pub(super) use cursor::unquote;
+pub use emitted::{append_constant, jump_table_kind, unquoted_name};
 pub use facts::IrAttributes;
 pub use function::Parser;
 pub use keys::setting;

@@ -1,5 +1,7 @@
 //! What is particular to AArch64.
 
+pub mod encoding;
+mod form;
 pub mod immediates;
 
 pub(super) mod shapes;
