@@ -7,7 +7,6 @@ use std::fs;
 
 use mirecs_engine::ir::{Function, Inst};
 use mirecs_engine::mir;
-use mirecs_systems::cfg::Cfg;
 use mirecs_systems::live_debug_values::{Form, LocationFinder, Locations, Place, Point};
 use mirecs_tests::locations::{Pass, list};
 use mirecs_tests::paths::fixture;
@@ -44,7 +43,7 @@ fn place_of(function: &Function, locations: &Locations, name: &str, inst: Inst) 
 fn assert_right(name: &str, text: &str, is_right: fn(&&str) -> bool) {
     let (module, functions) = mir::read(name, text, None).unwrap_or_else(|error| panic!("{error}"));
     let (function, mut locations) = (&functions[0], Locations::default());
-    LocationFinder::default().find(function, &Cfg::new(function), &mut locations).unwrap();
+    LocationFinder::default().find(function, &mut locations).unwrap();
     let mut expectations = 0;
     for inst in function.all_insts() {
         let line = module.line(function.source_line(inst)).unwrap();
