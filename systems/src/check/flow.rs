@@ -19,8 +19,10 @@ pub trait Analysis {
     /// Moves `state` past one instruction.
     fn step(&self, inst: Inst, state: &mut Self::State);
 
-    /// Moves `state`, which is that after a call, into a landing pad.
-    fn unwind(&self, _state: &mut Self::State) {}
+    /// Moves `state` past a call that throws, and into its landing pad.
+    fn unwind(&self, call: Inst, state: &mut Self::State) {
+        self.step(call, state);
+    }
 }
 
 /// The state at the top of each block; `None` where no path leads.
@@ -53,13 +55,13 @@ pub fn solve<A: Analysis>(
         let has_pad = successors.clone().any(|to| is_pad(&to));
         let throwers = if has_pad { throwing_calls(function, block) } else { Vec::new() };
         for inst in function.insts(block) {
-            analysis.step(inst, &mut state);
             if throwers.contains(&inst) {
                 let mut thrown = state.clone();
-                analysis.unwind(&mut thrown);
+                analysis.unwind(inst, &mut thrown);
                 let pads = successors.clone().filter(is_pad);
                 waiting.extend(pads.filter_map(|pad| arrive(pad, &thrown, &mut states)));
             }
+            analysis.step(inst, &mut state);
         }
         let others = successors.filter(|to| throwers.is_empty() || !is_pad(to));
         waiting.extend(others.filter_map(|to| arrive(to, &state, &mut states)));

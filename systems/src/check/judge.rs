@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use mirecs_engine::debug::{Fragment, Node};
 use mirecs_engine::ir::{Function, Inst, Operand};
 use mirecs_engine::table::Id;
-use mirecs_engine::target::{Arch, aarch64};
+use mirecs_engine::target::{Arch, Opcode, aarch64};
 use rustc_hash::FxHashSet;
 
 use super::alignment::{Mismatch, align};
@@ -14,7 +14,7 @@ use super::emitter::{Description, Emitter, is_entry_value, registers};
 use super::flow::Analysis;
 use super::frame::Layout;
 use super::machine::{Machine, Program};
-use super::meaning::{Argument, Meaning, is_zero_register};
+use super::meaning::{Argument, Meaning, STACK_BYTES, is_zero_register};
 use super::report::Cause;
 use super::state::{Rules, State};
 use super::symbols::{Byte, address, as_address, entry};
@@ -189,6 +189,13 @@ fn unpadded(value: &[Byte]) -> &[Byte] {
     &value[..value.iter().position(|&byte| byte == Byte::Padding).unwrap_or(value.len())]
 }
 
+/// A point within an instruction, which a description of that instruction covers too.
+struct Moment {
+    machine: Machine,
+    /// What spoils a description that is wrong here. `None` if no debugger looks.
+    blame: Option<Cause>,
+}
+
 struct Judge<'a> {
     program: &'a Program<'a>,
     after: &'a Function,
@@ -205,34 +212,49 @@ impl Judge<'_> {
         emitter: &mut Emitter,
         mut each: impl FnMut(Part, &dyn Fn() -> Availability, Verdict),
     ) {
-        let before = self.program.function;
-        let call = bundle(before, inst).find(|&member| is_call(before, member));
-        let mut during_call = call.map(|call| {
-            let mut machine = state.machine.clone();
-            let members = bundle(before, inst).take_while(|&member| member <= call);
-            members.for_each(|member| machine.execute(self.program, member));
-            machine
-        });
-        // Nothing looks up a caller that has made a tail call.
-        let is_looked_up = call.is_some_and(|call| is_returning_call(before, call));
-
+        let mut moments = self.moments(inst, &state.machine);
         let mut verdicts: BTreeMap<_, _> =
             state.variables.keys().map(|&part| (part, Verdict::Absent)).collect();
         for (&part, open) in &mut emitter.open {
             let assignment = state.variables.get(&part);
-            let during_call = during_call.as_mut().filter(|_| is_looked_up);
             let verdict =
-                self.verdict(inst, part, open, assignment, &mut state.machine, during_call);
+                self.verdict(inst, part, open, assignment, &mut state.machine, &mut moments);
             verdicts.insert(part, verdict);
         }
-        let machine = during_call.as_ref().unwrap_or(&state.machine);
         for (part, verdict) in verdicts {
-            let availability = || match state.variables.get(&part) {
-                Some(assignment) => self.availability(assignment, machine),
-                None => Availability::Nowhere,
+            let availability = || {
+                let Some(assignment) = state.variables.get(&part) else {
+                    return Availability::Nowhere;
+                };
+                let later =
+                    moments.iter().map(|moment| self.availability(assignment, &moment.machine));
+                later.fold(self.availability(assignment, &state.machine), Availability::min)
             };
             each(part, &availability, verdict);
         }
+    }
+
+    /// The moments within `inst`: while a callee runs, and between the members of a bundle.
+    fn moments(&self, inst: Inst, machine: &Machine) -> Vec<Moment> {
+        let before = self.program.function;
+        let mut members = bundle(before, inst)
+            .filter(|&member| before.opcode(member) != Opcode::BUNDLE)
+            .peekable();
+        let mut moments: Vec<Moment> = Vec::new();
+        while let Some(member) = members.next() {
+            let blame = if is_call(before, member) {
+                // Nothing looks up a caller that has made a tail call.
+                is_returning_call(before, member).then_some(Cause::Callee(inst))
+            } else if members.peek().is_some() {
+                Some(Cause::Overwritten(member))
+            } else {
+                break;
+            };
+            let mut machine = moments.last().map_or(machine, |last| &last.machine).clone();
+            machine.execute(self.program, member);
+            moments.push(Moment { machine, blame });
+        }
+        moments
     }
 
     fn verdict(
@@ -242,7 +264,7 @@ impl Judge<'_> {
         open: &mut Description,
         assignment: Option<&Meaning>,
         machine: &mut Machine,
-        during_call: Option<&mut Machine>,
+        moments: &mut [Moment],
     ) -> Verdict {
         let (description, target) = (open.inst, self.after.target());
         let is_followed = |reg| target.reg_part(reg).is_some() || is_zero_register(target, reg);
@@ -255,9 +277,12 @@ impl Judge<'_> {
             return Verdict::Wrong { description, cause: open.suspect };
         };
         open.suspect = Cause::Overwritten(inst);
-        match during_call.is_none_or(|machine| self.is_right(part, description, wanted, machine)) {
-            true => Verdict::Right { is_entry_value: is_entry_value(self.after, description) },
-            false => Verdict::Wrong { description, cause: Cause::Callee(inst) },
+        let spoilt = moments.iter_mut().find_map(|Moment { machine, blame }| {
+            blame.filter(|_| !self.is_right(part, description, wanted, machine))
+        });
+        match spoilt {
+            None => Verdict::Right { is_entry_value: is_entry_value(self.after, description) },
+            Some(cause) => Verdict::Wrong { description, cause },
         }
     }
 
@@ -305,7 +330,8 @@ impl Judge<'_> {
 
     fn availability(&self, assignment: &Meaning, machine: &Machine) -> Availability {
         let is_entry_value = |value: &[Byte]| match value[0] {
-            Byte::Entry { root, .. } => {
+            // An entry value passes through DWARF's stack.
+            Byte::Entry { root, .. } if value.len() <= STACK_BYTES => {
                 self.arguments & root.bit() != 0 && *value == *entry(root, 0..value.len() as u8)
             }
             _ => false,

@@ -12,7 +12,7 @@ use super::symbols::{Byte, Pairs, Value, address, as_address, constant, entry};
 pub const WIDEST_VALUE: usize = 64;
 
 /// The size of an entry on DWARF's stack, and so the most of an operand that an expression sees.
-const STACK_BYTES: usize = 8;
+pub const STACK_BYTES: usize = 8;
 
 /// One step of a program for a stack machine.
 #[derive(Clone, Debug, PartialEq, Eq)]

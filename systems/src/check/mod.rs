@@ -27,7 +27,7 @@
 //! # The judgement
 //!
 //! A description is right at an instruction if it applies the assignment's expression to the assignment's symbols,
-//! before the instruction and, at a call, also once the callee has destroyed what it may.
+//! before the instruction, between the members of a bundle and, at a call, once the callee has destroyed what it may.
 
 mod alignment;
 pub(crate) mod code;

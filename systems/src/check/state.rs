@@ -149,6 +149,26 @@ impl<'a> Rules<'a> {
         state.numbered.insert(reference, value);
     }
 
+    /// Runs an instruction that assigns nothing. `changes` come between two returns of it.
+    fn execute(&self, inst: Inst, changes: Option<&Changes>, state: &mut State) {
+        self.settle_stack(inst, &mut state.machine);
+        // A store's address is that before any writeback.
+        let located = |&definition: &Definition| match definition.source {
+            Source::Stored(address) => {
+                let slot = state.machine.locate(self.program, inst, address);
+                Definition { source: slot.map_or(Source::Unknown, Source::Frame), ..definition }
+            }
+            _ => definition,
+        };
+        let definitions: Vec<_> = self.references.defined_by(inst).iter().map(located).collect();
+        state.machine.execute(self.program, inst);
+        if let Some(Changes { frame, variables }) = changes {
+            state.machine.wipe(|slot| frame.iter().any(|range| range.contains(slot)));
+            variables.iter().for_each(|part| part.end_overlapping(&mut state.variables));
+        }
+        definitions.into_iter().for_each(|definition| self.define(definition, state));
+    }
+
     /// Tells the state what the frame layout says, where a probing loop has hidden it.
     pub fn settle_stack(&self, inst: Inst, machine: &mut Machine) {
         let layout = &self.program.layout;
@@ -182,25 +202,12 @@ impl Analysis for Rules<'_> {
             self.assign(inst, part, state);
             return;
         }
-        self.settle_stack(inst, &mut state.machine);
-        // A store's address is that before any writeback.
-        let located = |&definition: &Definition| match definition.source {
-            Source::Stored(address) => {
-                let slot = state.machine.locate(self.program, inst, address);
-                Definition { source: slot.map_or(Source::Unknown, Source::Frame), ..definition }
-            }
-            _ => definition,
-        };
-        let definitions: Vec<_> = self.references.defined_by(inst).iter().map(located).collect();
-        state.machine.execute(self.program, inst);
-        if let Some(Changes { frame, variables }) = self.between_returns.get(&inst) {
-            state.machine.wipe(|slot| frame.iter().any(|range| range.contains(slot)));
-            variables.iter().for_each(|part| part.end_overlapping(&mut state.variables));
-        }
-        definitions.into_iter().for_each(|definition| self.define(definition, state));
+        self.execute(inst, self.between_returns.get(&inst), state);
     }
 
-    fn unwind(&self, state: &mut State) {
+    fn unwind(&self, call: Inst, state: &mut State) {
+        // A second return does not throw.
+        self.execute(call, None, state);
         // The unwinder pops the arguments that were pushed for the call.
         let layout = &self.program.layout;
         if let Some((top, settled)) = state.machine.stack(self.program).zip(layout.settled_stack)

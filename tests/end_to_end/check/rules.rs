@@ -289,6 +289,29 @@ fn a_landing_pad_sees_the_state_at_the_call() {
 }
 
 #[test]
+fn a_second_return_does_not_throw() {
+    let body = "successors: %bb.1
+        DBG_VALUE 1, $noreg, x, ()
+        CALL
+        DBG_VALUE 2, $noreg, x, ()
+        bb.1 (landing-pad):
+        + DBG_VALUE 1, $noreg, x, ()
+        RET64";
+    judge("x86_64", "exposesReturnsTwice: true\n", body);
+}
+
+#[test]
+fn a_description_covers_every_member_of_a_bundle() {
+    x86("$rax = UNKNOWN
+        DBG_VALUE $rax, $noreg, x, ()
+        BUNDLE implicit-def $rax, implicit-def $rcx { ; wrong
+        $rax = UNKNOWN
+        $rcx = UNKNOWN
+        }
+        RET64");
+}
+
+#[test]
 fn a_second_return_may_follow_any_later_store() {
     let body = "PROLOGUE
         $rax = UNKNOWN
