@@ -17,6 +17,10 @@
 //! ```
 
 mod batch;
+mod built;
+#[cfg(all(feature = "jit", target_os = "linux", target_env = "gnu"))]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub mod jit;
 mod passes;
 mod pipeline;
 mod ranges;
@@ -27,6 +31,7 @@ mod workers;
 
 pub use batch::{Batch, Fault};
 pub use bevy_ecs as ecs;
+pub use built::{Built, CompileError};
 pub use mirecs_engine as engine;
 pub use mirecs_engine::builder;
 pub use mirecs_systems as systems;

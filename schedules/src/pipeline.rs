@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bevy_ecs::prelude::*;
 use bevy_ecs::schedule::{ScheduleConfigs, SingleThreadedExecutor};
 use bevy_ecs::system::ScheduleSystem;
+use mirecs_systems::encode::encode;
 use mirecs_systems::expand::TargetOptions;
 
 use crate::Pass;
@@ -17,7 +18,7 @@ pub enum Stage {
     Prepare,
     /// The passes.
     Passes,
-    /// After the last pass.
+    /// After the last pass, and after any encoding.
     Finish,
 }
 
@@ -29,6 +30,8 @@ pub enum Emit {
     Mir,
     /// The ranges of [`Pass::LiveDebugValues`], as JSON Lines.
     Ranges,
+    /// No text, but machine code: after the passes, each function is given its `Code`.
+    Code,
     /// No text: the caller wants the failures, or reads components itself.
     Nothing,
 }
@@ -133,10 +136,29 @@ impl Pipeline {
                 Position(position).in_set(Stage::Passes).before(Position(position + 1)),
             );
         }
+        if self.emit == Emit::Code {
+            let encode = self.timed("encode", encode);
+            schedule.add_systems(encode.after(Stage::Passes).before(Stage::Finish));
+        }
         for setup in &self.setups {
             setup(&mut world, &mut schedule);
         }
         (world, schedule)
+    }
+
+    /// `system`, with its time counted under `name` if the pipeline is timed.
+    fn timed<M>(
+        &self,
+        name: &'static str,
+        system: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) -> ScheduleConfigs<ScheduleSystem> {
+        if !self.is_timed {
+            return system.into_configs();
+        }
+        // Chaining applies the system's commands before the watch stops.
+        let start = |mut watch: ResMut<Stopwatch>| watch.start();
+        let stop = move |mut watch: ResMut<Stopwatch>| watch.stop(name);
+        (start, system, stop).chain()
     }
 }
 
@@ -163,13 +185,6 @@ impl Plan<'_> {
         name: &'static str,
         system: impl IntoScheduleConfigs<ScheduleSystem, M>,
     ) {
-        self.systems.push(if self.pipeline.is_timed {
-            // Chaining applies the system's commands before the watch stops.
-            let start = |mut watch: ResMut<Stopwatch>| watch.start();
-            let stop = move |mut watch: ResMut<Stopwatch>| watch.stop(name);
-            (start, system, stop).chain()
-        } else {
-            system.into_configs()
-        });
+        self.systems.push(self.pipeline.timed(name, system));
     }
 }

@@ -42,6 +42,18 @@ impl Report {
         }
     }
 
+    /// Describes a fault of a whole function.
+    pub(crate) fn of_function(name: &str, rule: &'static str, message: impl Into<String>) -> Self {
+        let (function, message) = (name.to_owned(), message.into());
+        Self { rule, message, function, block: None, file: None, line: None, text: None }
+    }
+
+    /// Describes a panic during the work on a function.
+    pub(crate) fn of_panic(name: &str, message: &str) -> Self {
+        let message = format!("a bug in mirecs stopped this function: {message}");
+        Self::of_function(name, "internal-error", message)
+    }
+
     /// The report on several lines, with or without a terminal's colours.
     pub fn render(&self, colour: bool) -> String {
         let mut place = format!("in function '{}'", self.function);

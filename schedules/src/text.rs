@@ -94,15 +94,12 @@ impl<'a, 'file> Text<'a, 'file> {
                 let report = |diagnostic| Report::new(&function, diagnostic, Some(self.module));
                 problems.extend(failure.0.into_iter().map(report).map(Problem::Rejected));
             }
-            Fault::Panic(message) => problems.push(Problem::Rejected(Report {
-                rule: "internal-error",
-                message: format!("a bug in mirecs stopped this function: {message}"),
-                function: self.module.function_name(self.functions[index]).into_owned(),
-                block: None,
-                file: Some(self.module.name().to_owned()),
-                line: None,
-                text: None,
-            })),
+            Fault::Panic(message) => {
+                let name = self.module.function_name(self.functions[index]);
+                let file = Some(self.module.name().to_owned());
+                problems
+                    .push(Problem::Rejected(Report { file, ..Report::of_panic(&name, &message) }));
+            }
         }
     }
 }
@@ -162,7 +159,7 @@ impl Batch for View<'_, '_> {
                     crate::write_ranges(function, locations, out);
                 }
             }
-            Emit::Nothing => {}
+            Emit::Code | Emit::Nothing => {}
         }
     }
 }

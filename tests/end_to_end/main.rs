@@ -3,5 +3,6 @@
 mod check;
 mod command_line;
 mod expansion;
+mod jit;
 mod sinking;
 mod verify;

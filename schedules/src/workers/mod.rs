@@ -47,6 +47,11 @@ impl Workers {
         Self { threads, ..self }
     }
 
+    /// Runs another pipeline from now on.
+    pub fn with_pipeline(self, pipeline: Pipeline) -> Self {
+        Self::new(pipeline).with_threads(self.threads)
+    }
+
     /// What they run.
     pub fn pipeline(&self) -> &Pipeline {
         &self.pipeline
