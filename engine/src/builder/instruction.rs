@@ -243,8 +243,10 @@ impl FunctionBuilder<'_> {
         }
         match (register.reg, class) {
             (Reg::Physical(PhysReg::NONE), _) => {
-                let is_optional =
-                    info.operand_type() == OperandType::Memory || info.is_optional_def();
+                // LLVM leaves the parts of an `LEA`'s address untyped.
+                let is_address =
+                    matches!(info.operand_type(), OperandType::Memory | OperandType::Unknown);
+                let is_optional = (is_address && !is_def) || info.is_optional_def();
                 if is_optional { Ok(()) } else { Err("cannot be $noreg".into()) }
             }
             (Reg::Physical(reg), Some(class)) if !target.class_contains(class, reg) => {
