@@ -62,7 +62,6 @@ passes! {
     X86Pseudos = "x86-expand-pseudo" => |plan| plan.system(expand_x86_pseudos);
     /// Finds where each variable is. For MIR output, it then says so in `DBG_VALUE`s.
     LiveDebugValues = "livedebugvalues" => |plan| {
-        plan.analysis("control-flow", analyse_control_flow);
         plan.system(find_locations);
         if plan.pipeline.emit() == Emit::Mir {
             plan.analysis("insert-debug-values", insert_debug_values);

@@ -25,17 +25,18 @@ impl Function {
     /// The assignment that an instruction makes, if it is a well-formed debug value.
     #[inline]
     pub fn debug_value(&self, inst: Inst) -> Option<DebugValue> {
+        let operands = self.operand_list(inst);
         let (first, values) = match self.opcode(inst) {
             Opcode::DBG_VALUE => (2, 0..1),
-            Opcode::DBG_VALUE_LIST | Opcode::DBG_INSTR_REF => (0, 2..self.operand_count(inst)),
+            Opcode::DBG_VALUE_LIST | Opcode::DBG_INSTR_REF => (0, 2..operands.len()),
             _ => return None,
         };
-        let Operand::Metadata(variable) = self.operand(inst, first)? else { return None };
-        let Operand::Expression(expression) = self.operand(inst, first + 1)? else { return None };
+        let Operand::Metadata(variable) = operands.get(first)? else { return None };
+        let Operand::Expression(expression) = operands.get(first + 1)? else { return None };
         let is_variadic = first == 0;
         let is_indirect = !is_variadic
-            && matches!(self.operand(inst, 1), Some(Operand::Imm(_)))
-            && matches!(self.operand(inst, 0), Some(Operand::Reg(_) | Operand::Frame(_)));
+            && matches!(operands.get(1), Some(Operand::Imm(_)))
+            && matches!(operands.get(0), Some(Operand::Reg(_) | Operand::Frame(_)));
         Some(DebugValue { variable, expression, values, is_variadic, is_indirect })
     }
 }

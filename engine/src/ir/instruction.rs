@@ -5,10 +5,10 @@ use slotmap::new_key_type;
 use soa_derive::StructOfArray;
 
 use super::{Annotations, Function, MemoryAccess, MemoryList, Operand, OperandId, RegOperand};
-use crate::debug::{DebugLoc, InstNumber};
+use crate::debug::{DebugLoc, Expression, InstNumber, Node};
 use crate::ids;
 use crate::table::{Id, ids_in};
-use crate::target::Opcode;
+use crate::target::{Opcode, PhysReg};
 
 ids! {
     /// An instruction's row, in layout order. Valid until the next [`Function::apply`].
@@ -116,6 +116,12 @@ mod rows {
 pub struct InstRow(pub(super) Row);
 
 impl InstRow {
+    #[inline]
+    fn new(opcode: Opcode, first_operand: OperandId, operand_count: u16) -> Self {
+        let (flags, location, source_line, extra) = Default::default();
+        Self(Row { opcode, operand_count, first_operand, flags, location, source_line, extra })
+    }
+
     /// The row with another opcode.
     #[inline]
     pub fn with_opcode(self, opcode: Opcode) -> Self {
@@ -150,6 +156,37 @@ impl SharedRow {
     #[inline]
     pub(crate) fn spread(self) -> usize {
         (self.2.0.wrapping_mul(0x9e37_79b9) >> 16) as usize
+    }
+}
+
+/// One instruction's operands.
+#[derive(Clone, Copy)]
+pub(crate) struct OperandList<'a> {
+    table: &'a super::operand::Operands,
+    first: usize,
+    count: usize,
+}
+
+impl OperandList<'_> {
+    #[inline]
+    pub(crate) fn len(self) -> usize {
+        self.count
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(self, index: usize) -> Option<Operand> {
+        if index < self.count { Some(self.table.get(self.first + index)) } else { None }
+    }
+
+    /// Operand `index`, if it is the whole of a physical register.
+    #[inline(always)]
+    pub(crate) fn physical(self, index: usize) -> Option<PhysReg> {
+        if index < self.count { self.table.physical(self.first + index) } else { None }
+    }
+
+    /// All but the first `count`.
+    pub(crate) fn after(self, count: usize) -> Self {
+        Self { first: self.first + count, count: self.count.saturating_sub(count), ..self }
     }
 }
 
@@ -218,11 +255,17 @@ impl Function {
         first..first + self.operand_count(inst)
     }
 
+    /// An instruction's operands, for reading several by index.
+    #[inline]
+    pub(crate) fn operand_list(&self, inst: Inst) -> OperandList<'_> {
+        let rows = self.operand_rows(inst);
+        OperandList { table: &self.operands, first: rows.start, count: rows.len() }
+    }
+
     /// Operand `index` of an instruction, if it has that many.
     #[inline(always)]
     pub fn operand(&self, inst: Inst, index: usize) -> Option<Operand> {
-        let rows = self.operand_rows(inst);
-        if index < rows.len() { Some(self.operands.get(rows.start + index)) } else { None }
+        self.operand_list(inst).get(index)
     }
 
     /// An instruction's operands, in LLVM's order: explicit definitions come first.
@@ -305,16 +348,23 @@ impl Function {
         if let (Opcode::DBG_PHI, Some(&Operand::Imm(number))) = (opcode, operands.get(1)) {
             self.reserve_number(InstNumber(number as u32));
         }
-        let (flags, location) = Default::default();
-        InstRow(Row {
-            opcode,
-            operand_count,
-            first_operand,
-            flags,
-            location,
-            source_line: 0,
-            extra: 0,
-        })
+        InstRow::new(opcode, first_operand, operand_count)
+    }
+
+    /// Makes a `DBG_VALUE` of a register or constant, several times faster than [`Self::new_row`].
+    #[inline(always)]
+    pub fn new_debug_value(
+        &mut self,
+        value: Operand,
+        is_indirect: bool,
+        variable: Node,
+        expression: Expression,
+    ) -> InstRow {
+        let first_operand = OperandId::new(self.operands.len());
+        let indirection = if is_indirect { Operand::Imm(0) } else { Operand::NO_REG };
+        let (variable, expression) = (Operand::Metadata(variable), Operand::Expression(expression));
+        self.operands.push_four([value, indirection, variable, expression]);
+        InstRow::new(Opcode::DBG_VALUE, first_operand, 4)
     }
 
     /// As [`Self::new_row`], but shares the operands of an earlier row that has the same.

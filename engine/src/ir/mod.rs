@@ -21,6 +21,7 @@ pub use block::{Block, BlockAttributes, BlockId, Edge, LiveIn};
 pub use cfi::{Cfi, CfiId, CfiKind};
 pub use frame::{Frame, FrameIndex, FrameObject, FrameVariable, ObjectKind};
 pub use function::{Constant, Function, FunctionLiveIn, JumpTable, Properties, VirtRegInfo};
+pub(crate) use instruction::OperandList;
 pub(crate) use instruction::SharedRow;
 pub use instruction::{Inst, InstFlags, InstHandle, InstRow, StaleHandle};
 pub use memory::{MemoryAccess, MemoryFlags, MemoryList, MemorySpelling, MemoryTarget};

@@ -279,6 +279,21 @@ impl Operands {
 
     #[inline(always)]
     pub(super) fn push(&mut self, operand: Operand) {
+        let row = self.encode(operand);
+        self.rows.push(row);
+    }
+
+    /// Adds a few operands with one write to each column.
+    #[inline(always)]
+    pub(super) fn push_four(&mut self, [a, b, c, d]: [Operand; 4]) {
+        let [a, b, c, d] = [self.encode(a), self.encode(b), self.encode(c), self.encode(d)];
+        self.rows.kind.extend_from_slice(&[a.kind, b.kind, c.kind, d.kind]);
+        self.rows.flags.extend_from_slice(&[a.flags, b.flags, c.flags, d.flags]);
+        self.rows.payload.extend_from_slice(&[a.payload, b.payload, c.payload, d.payload]);
+    }
+
+    #[inline(always)]
+    fn encode(&mut self, operand: Operand) -> OperandRow {
         let mut spill = |bits: u64| {
             self.wide.push(bits);
             self.wide.len() as u32 - 1
@@ -320,7 +335,18 @@ impl Operands {
             Operand::Mask(_) | Operand::CustomMask(_) => RegFlags::DEF,
             _ => RegFlags::empty(),
         };
-        self.rows.push(OperandRow { kind, flags, payload });
+        OperandRow { kind, flags, payload }
+    }
+
+    /// The whole physical register in a row, if it holds one.
+    #[inline(always)]
+    pub(super) fn physical(&self, row: usize) -> Option<PhysReg> {
+        let packed = match self.rows.kind[row] {
+            Kind::Physical => self.rows.payload[row],
+            Kind::TiedPhysical => self.wide[self.rows.payload[row] as usize] as u32,
+            _ => return None,
+        };
+        (packed as u8 == 0).then_some(PhysReg((packed >> 8) as u16))
     }
 
     // Inlined so that a caller's match on one variant folds into a test of the kind.
@@ -370,11 +396,27 @@ impl Operands {
     /// The rows among `rows` that define a register or are a mask. It reads the flags column alone.
     #[inline]
     pub(super) fn defs(&self, rows: std::ops::Range<usize>) -> impl Iterator<Item = usize> + '_ {
-        let start = rows.start;
-        let flags = self.rows.flags[rows].iter().enumerate();
-        flags
-            .filter(|(_, flags)| flags.contains(RegFlags::DEF))
-            .map(move |(index, _)| start + index)
+        // Eight flags at a time, since a branch on each is hard to predict.
+        const DEFS: u64 = u64::from_ne_bytes([RegFlags::DEF.bits(); 8]);
+        let (mut first, mut next, mut found) = (0, rows.start, 0u64);
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                while found == 0 {
+                    let left = rows.end.checked_sub(next).filter(|&left| left != 0)?;
+                    let rest = &self.rows.flags[next..];
+                    let word = match rest.first_chunk::<8>() {
+                        Some(flags) => u64::from_le_bytes(flags.map(|flags| flags.bits())),
+                        None => last_flags(rest),
+                    };
+                    found = word & DEFS >> (64 - 8 * left.min(8));
+                    (first, next) = (next, next + 8);
+                }
+                let row = first + found.trailing_zeros() as usize / 8;
+                found &= found - 1;
+                Some(row)
+            },
+        )
     }
 
     /// Drops the rows from `first` on if `recent` knows an equal run, and returns the run to use.
@@ -413,4 +455,10 @@ impl Operands {
             *payload = new_row[*payload as usize].0;
         }
     }
+}
+
+/// Fewer than eight flags, as a little-endian word.
+#[cold]
+fn last_flags(flags: &[RegFlags]) -> u64 {
+    flags.iter().rfold(0, |word, flags| word << 8 | u64::from(flags.bits()))
 }

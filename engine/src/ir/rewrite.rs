@@ -6,7 +6,12 @@ use std::ops::Range;
 use super::block::{BlockRow, BlockRowVec};
 use super::instruction::RowVec;
 use super::{Block, Function, InstRow, Referent, Symbol};
-use crate::table::{Id, Span};
+use crate::table::{Id, Span, ids_in};
+
+/// Few enough to stay in the first-level cache.
+const STAGED_ROWS: usize = 256;
+/// A run this long is quicker to copy column by column.
+const LONG_RUN: usize = 16;
 
 /// A function's next layout. Begin every block once, in the new order, give each its instructions,
 /// then call [`Function::apply`]. Until then the function reads as it did.
@@ -15,6 +20,8 @@ use crate::table::{Id, Span};
 #[derive(Debug, Default)]
 pub struct Rewrite {
     insts: RowVec,
+    /// The latest rows. Filling one column at a time from these is quicker than pushing to each in turn.
+    staged: Vec<InstRow>,
     /// Each block, with its first new row.
     blocks: Vec<(Block, u32)>,
 }
@@ -28,12 +35,17 @@ impl Rewrite {
     /// Puts `block` next in the layout. Instructions go to it until the next call.
     #[inline]
     pub fn begin(&mut self, block: Block) {
-        self.blocks.push((block, self.insts.opcode.len() as u32));
+        self.blocks.push((block, (self.insts.opcode.len() + self.staged.len()) as u32));
     }
 
     /// Keeps a run of the function's instructions as they are.
     #[inline]
     pub fn keep(&mut self, function: &Function, rows: Range<usize>) {
+        if rows.len() < LONG_RUN {
+            self.staged.extend(ids_in(rows).map(|inst| function.row(inst)));
+            return self.flush_if_full();
+        }
+        self.flush();
         let (new, old) = (&mut self.insts, &function.insts);
         new.opcode.extend_from_slice(&old.opcode[rows.clone()]);
         new.operand_count.extend_from_slice(&old.operand_count[rows.clone()]);
@@ -47,7 +59,34 @@ impl Rewrite {
     /// Adds one instruction.
     #[inline]
     pub fn place(&mut self, row: InstRow) {
-        self.insts.push(row.0);
+        self.staged.push(row);
+        self.flush_if_full();
+    }
+
+    /// Adds instructions.
+    #[inline]
+    pub fn place_all(&mut self, rows: &[InstRow]) {
+        self.staged.extend_from_slice(rows);
+        self.flush_if_full();
+    }
+
+    #[inline]
+    fn flush_if_full(&mut self) {
+        if self.staged.len() >= STAGED_ROWS {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        let (new, rows) = (&mut self.insts, self.staged.iter().map(|row| &row.0));
+        new.opcode.extend(rows.clone().map(|row| row.opcode));
+        new.operand_count.extend(rows.clone().map(|row| row.operand_count));
+        new.first_operand.extend(rows.clone().map(|row| row.first_operand));
+        new.flags.extend(rows.clone().map(|row| row.flags));
+        new.location.extend(rows.clone().map(|row| row.location));
+        new.source_line.extend(rows.clone().map(|row| row.source_line));
+        new.extra.extend(rows.map(|row| row.extra));
+        self.staged.clear();
     }
 }
 
@@ -58,6 +97,7 @@ impl Function {
     /// Unless it began every block exactly once.
     pub fn apply(&mut self, rewrite: &mut Rewrite) {
         assert_eq!(rewrite.blocks.len(), self.block_count(), "a rewrite begins every block once");
+        rewrite.flush();
         mem::swap(&mut self.insts, &mut rewrite.insts);
         let mut end = self.inst_count() as u32;
         for &(block, start) in rewrite.blocks.iter().rev() {

@@ -16,7 +16,7 @@
 //! register, a frame index) give no effect on values, and a store to an unknown address.
 
 use super::interpret::Operands;
-use super::steps::{Recipe, RegularDefs};
+use super::steps::{Recipe, Reg, RegularDefs, Step};
 use super::{Arch, Opcode, PhysReg, RegPart, Target};
 use crate::ir::{Function, Inst};
 
@@ -76,6 +76,25 @@ pub fn effects(function: &Function, inst: Inst, each: impl FnMut(Effect)) {
     let steps = function.target().recipe(function.opcode(inst)).steps;
     if !steps.is_empty() {
         Operands::of(function, inst).run(steps, each);
+    }
+}
+
+/// The base register of an instruction whose one effect is a store, or a load into the register that it defines.
+///
+/// It is much quicker than [`effects`], for analyses that follow only some memory.
+#[inline]
+pub fn sole_access_base(function: &Function, inst: Inst) -> Option<PhysReg> {
+    match function.target().recipe(function.opcode(inst)).steps {
+        [
+            Step::Load { to: Reg::Operand(0), place, .. }
+            | Step::StoreReg { place, .. }
+            | Step::StoreNumber { place, .. }
+            | Step::Overwrite { place, .. },
+        ] => match place.base {
+            Reg::Operand(at) => Operands::of(function, inst).physical(at),
+            Reg::Fixed(reg) => Some(reg),
+        },
+        _ => None,
     }
 }
 

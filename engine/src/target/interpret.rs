@@ -3,27 +3,25 @@
 use super::aarch64::{self, immediates};
 use super::effects::{Address, Effect, Stored};
 use super::steps::{Index, Number, Place, Reg, Step, Upper};
-use super::{Arch, PhysReg, RegPart, SubRegIndex, Target, x86};
-use crate::ir::{self, Function, Inst, Operand, RegFlags, RegOperand};
+use super::{Arch, PhysReg, RegPart, Target, x86};
+use crate::ir::{Function, Inst, Operand, OperandList, RegFlags};
 
 /// The low `bytes` of `value`.
 fn truncate(value: i64, bytes: u8) -> u64 {
     value as u64 & u64::MAX >> (64 - 8 * bytes.min(8))
 }
 
-/// An instruction's operands from `first` on.
+/// Some of an instruction's operands.
 #[derive(Clone, Copy)]
 pub(super) struct Operands<'a> {
     target: &'static Target,
-    function: &'a Function,
-    inst: Inst,
-    first: usize,
+    list: OperandList<'a>,
 }
 
 impl<'a> Operands<'a> {
     #[inline]
     pub fn of(function: &'a Function, inst: Inst) -> Self {
-        Self { target: function.target(), function, inst, first: 0 }
+        Self { target: function.target(), list: function.operand_list(inst) }
     }
 
     #[inline]
@@ -265,6 +263,7 @@ impl<'a> Operands<'a> {
         matches!(reg, aarch64::WZR | aarch64::XZR) && self.target.arch() == Arch::AArch64
     }
 
+    #[inline]
     fn is_zero(&self, at: u8) -> bool {
         self.immediate(at) == Some(0) || self.physical(at).is_some_and(|reg| self.is_zero_reg(reg))
     }
@@ -278,12 +277,12 @@ impl<'a> Operands<'a> {
     }
 
     fn after(self, count: usize) -> Self {
-        Self { first: self.first + count, ..self }
+        Self { list: self.list.after(count), ..self }
     }
 
     #[inline(always)]
     fn get(&self, at: u8) -> Option<Operand> {
-        self.function.operand(self.inst, self.first + usize::from(at))
+        self.list.get(at.into())
     }
 
     #[inline]
@@ -291,15 +290,8 @@ impl<'a> Operands<'a> {
         self.get(at)?.as_imm()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn physical(&self, at: u8) -> Option<PhysReg> {
-        match self.get(at)? {
-            Operand::Reg(RegOperand {
-                reg: ir::Reg::Physical(reg),
-                sub: SubRegIndex::NONE,
-                ..
-            }) => Some(reg),
-            _ => None,
-        }
+        self.list.physical(at.into())
     }
 }

@@ -174,7 +174,8 @@ fn register_source(
     }
     let part = target.reg_part(reg)?;
     let (offset, bytes) = narrow(target, part.offset, part.bytes, narrowings)?;
-    let visible = if bytes == part.bytes {
+    // A write of one or two bytes leaves the rest of its register to another value.
+    let visible = if bytes == part.bytes && bytes >= 4 {
         visible_part(target, part)
     } else {
         RegPart { offset, bytes, ..part }

@@ -34,7 +34,13 @@ impl Classes {
     /// Stands for every value with the same low `width` bytes. It is a constant if any of them is.
     #[inline]
     pub(super) fn of(&self, value: Value, width: Width) -> Value {
-        self.leaders[usize::from(width.0)][value.index()]
+        self.at(width)[value.index()]
+    }
+
+    /// [`Self::of`] for every value.
+    #[inline]
+    pub(super) fn at(&self, width: Width) -> &[Value] {
+        &self.leaders[usize::from(width.0)]
     }
 }
 

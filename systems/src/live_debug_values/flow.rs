@@ -75,10 +75,11 @@ impl Flow {
         program: &Program,
         values: &mut Values,
     ) {
-        self.states.reset(program.item_count);
+        self.states.reset(program.item_count, cfg.block_count());
         refill(&mut self.blocks, cfg.block_count(), BlockFlow::default());
         refill(&mut self.local_references, program.references.len(), Value::UNKNOWN);
         self.changes.clear();
+        self.changes.reserve(program.events.len());
         self.early_exits.clear();
         self.loops.clear();
         self.loop_writes.find(program, cfg, function.properties.exposes_returns_twice);
@@ -444,7 +445,7 @@ impl Walk<'_> {
         let count = if tracking.operand_count == 1 {
             1
         } else {
-            variables.parts[variables.shapes[id].parts].len()
+            variables.parts(&variables.shapes[id]).len()
         };
         for (operand, &source) in
             self.program.sources[first_source as usize..][..count].iter().enumerate()
@@ -474,7 +475,13 @@ impl Walk<'_> {
         let first =
             self.cfg.position(earliest).unwrap_or(0) + usize::from(self.cfg.loop_depth(block) == 0);
         items.extend(self.flow.loop_writes.written_from(first));
-        items.iter().for_each(|&item| self.update(at, item, Value::UNKNOWN));
+        for &item in &items {
+            if item.index() < self.program.variables_end {
+                self.update(at, item, Value::UNKNOWN);
+            } else {
+                self.flow.states.set(&mut self.state, item, Value::UNKNOWN);
+            }
+        }
         self.flow.differing = items;
     }
 

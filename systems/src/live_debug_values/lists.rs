@@ -54,11 +54,18 @@ impl Lists {
         })
     }
 
-    /// Takes the first member out of `list`.
-    #[inline]
-    pub(super) fn pop(&mut self, list: usize) -> Option<usize> {
-        let first = self.members(list).next()?;
-        self.remove(first);
-        Some(first)
+    /// Takes each member out of `list`.
+    #[inline(always)]
+    pub(super) fn drain(&mut self, list: usize, mut each: impl FnMut(usize)) {
+        let head = self.member_count + list;
+        let mut take = |at: usize| {
+            let alone = Link { previous: at as u32, next: at as u32 };
+            std::mem::replace(&mut self.links[at], alone).next as usize
+        };
+        let mut at = take(head);
+        while at != head {
+            each(at);
+            at = take(at);
+        }
     }
 }

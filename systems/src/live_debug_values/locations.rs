@@ -91,7 +91,7 @@ pub type Anchors = [Option<Anchor>; 2];
 /// Where one operand of a variable's expression is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
-    /// In a register.
+    /// In a register, to be zero-extended from the size of that name.
     Register(PhysReg),
     /// In the frame, to be zero-extended.
     Slot {
@@ -144,6 +144,8 @@ pub struct Range {
     /// The first point that is not covered.
     pub to: Point,
     pub(super) form: Form,
+    /// One of its places is reached through an anchor.
+    pub(super) is_in_frame: bool,
     pub(super) expression: Expression,
     pub(super) places: Span,
 }
@@ -173,6 +175,10 @@ pub(super) struct Blank {
 pub struct Locations {
     pub(super) variables: Vec<TrackedVariable>,
     pub(super) ranges: Vec<Range>,
+    /// The rows of the ranges that end before the function does, in order of their ends.
+    pub(super) ended: Vec<u32>,
+    /// How many times a range runs on into another block.
+    pub(super) restatements: usize,
     pub(super) places: Vec<Place>,
     pub(super) expressions: Expressions,
     pub(super) anchors: Vec<(Point, Anchors)>,
@@ -221,6 +227,8 @@ impl Locations {
     pub(super) fn clear(&mut self) {
         self.variables.clear();
         self.ranges.clear();
+        self.ended.clear();
+        self.restatements = 0;
         self.places.clear();
         self.expressions.clear();
         self.anchors.clear();

@@ -1,7 +1,7 @@
 //! Which items each loop may change, so that one pass can give its header the phis that it needs.
 
 use mirecs_engine::ir::Block;
-use mirecs_engine::table::{Groups, Id, Span, refill};
+use mirecs_engine::table::{Groups, Id, Span, ids_in, refill};
 
 use super::program::{Action, Program, Roots, roots_in};
 use super::state::Item;
@@ -64,6 +64,9 @@ impl LoopWrites {
             }
             let mut roots = 0;
             for event in program.events_of(block) {
+                if let (Action::SecondReturn, Some(outermost)) = (event.action, self.open.first()) {
+                    self.pending.extend(written_from(&self.written_until, outermost.start));
+                }
                 roots |= program.writes(event.action, |item| {
                     let first = &mut self.first_written[item.index()];
                     *first = (*first).min(position as u32);
@@ -146,10 +149,11 @@ impl LoopWrites {
 
     /// The items other than registers that a block at `position` or later writes.
     pub(super) fn written_from(&self, position: usize) -> impl Iterator<Item = Item> + '_ {
-        self.written_until
-            .iter()
-            .enumerate()
-            .filter(move |&(_, &until)| until as usize > position)
-            .map(|(item, _)| Item::new(item))
+        written_from(&self.written_until, position)
     }
+}
+
+fn written_from(written_until: &[u32], position: usize) -> impl Iterator<Item = Item> + '_ {
+    let items = ids_in(0..written_until.len()).zip(written_until);
+    items.filter(move |&(_, &until)| until as usize > position).map(|(item, _)| item)
 }

@@ -49,6 +49,13 @@ pub struct LocationFinder {
 }
 
 impl LocationFinder {
+    /// A finder that also follows variables outside their scopes.
+    pub fn ignoring_scopes() -> Self {
+        let mut finder = Self::default();
+        finder.sweep.scopes.are_ignored = true;
+        finder
+    }
+
     /// Finds the locations of a function's variables, reusing the memory of `locations`.
     ///
     /// # Errors

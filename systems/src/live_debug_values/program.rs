@@ -158,6 +158,12 @@ impl Program {
         self.arguments.clear();
     }
 
+    /// Makes room for what `inst_count` instructions usually give, which spares growing by copies.
+    pub(super) fn reserve(&mut self, inst_count: usize) {
+        self.events.reserve(inst_count + inst_count / 4);
+        self.sources.reserve(inst_count / 2);
+    }
+
     #[inline]
     pub(super) fn events_of(&self, block: Block) -> &[Event] {
         &self.events[self.blocks[block.index()].events.range()]

@@ -31,6 +31,8 @@ pub(super) struct Scopes {
     held: Vec<ScopeId>,
     unresolved: Vec<Key>,
     is_flat: bool,
+    /// Every variable counts as in scope throughout.
+    pub are_ignored: bool,
 }
 
 impl Scopes {
@@ -45,7 +47,9 @@ impl Scopes {
                 .metadata
                 .variable(variable.node)
                 .map(|declared| (declared.scope, variable.inlined_at));
-            let scope = declared_in.map_or(ROOT, |key| self.resolve(function, key, true));
+            let scope = declared_in
+                .filter(|_| !self.are_ignored)
+                .map_or(ROOT, |key| self.resolve(function, key, true));
             self.scope_of.push(scope);
         }
         self.is_flat = self.parents.len() == 1;

@@ -16,6 +16,7 @@ ids! {
 
 const FAN_OUT_BITS: u32 = 4;
 const FAN_OUT: usize = 1 << FAN_OUT_BITS;
+const USUAL_NODES_PER_BLOCK: usize = 8;
 
 /// Children in an inner node, values in a leaf. Node 0 is all zeros, so it is the empty tree at every level.
 type Node = [u32; FAN_OUT];
@@ -30,8 +31,9 @@ pub(super) struct States {
 }
 
 impl States {
-    pub(super) fn reset(&mut self, item_count: usize) {
+    pub(super) fn reset(&mut self, item_count: usize, block_count: usize) {
         self.nodes.clear();
+        self.nodes.reserve(USUAL_NODES_PER_BLOCK * block_count);
         self.nodes.push([0; FAN_OUT]);
         self.root_shift = item_count.max(2).saturating_sub(1).ilog2() / FAN_OUT_BITS * FAN_OUT_BITS;
         self.freeze();

@@ -2,10 +2,10 @@
 //!
 //! A variable is looked at only when its value, its place or its scope changes, so the cost follows the result's size.
 
-use fixedbitset::FixedBitSet;
+use mirecs_engine::debug::{Expression, Op, dw};
 use mirecs_engine::ir::{Block, Function, Inst, InstFlags};
 use mirecs_engine::table::{Id, Span, refill};
-use mirecs_engine::target::{OpcodeFlags, PhysReg, RootReg};
+use mirecs_engine::target::{OpcodeFlags, PhysReg, RegPart, RootReg, Target, Triple};
 
 use super::classes::Classes;
 use super::flow::{Changed, Flow};
@@ -30,25 +30,37 @@ pub(super) fn next_real(function: &Function, row: usize, end: usize) -> usize {
     (row..end).find(is_real).unwrap_or(end)
 }
 
-/// The variables to look at before the next instruction.
-#[derive(Debug, Default)]
-struct Stale {
-    members: FixedBitSet,
-    list: Vec<VariableId>,
+/// How far the sweep has got with one variable.
+#[derive(Clone, Copy, Debug)]
+struct Progress {
+    open_range: u32,
+    /// It is to be looked at before the next instruction.
+    is_stale: bool,
+    /// Its register has been written, which ends its range in llc even if the value is the same.
+    is_interrupted: bool,
+    /// It is a constant in the entry block. llc takes that to hold throughout unless it is told otherwise somewhere in scope.
+    is_entry_constant: bool,
 }
 
-impl Stale {
-    #[inline]
-    fn insert(&mut self, variable: VariableId) {
-        if !self.members.put(variable.index()) {
-            self.list.push(variable);
+impl Progress {
+    const NONE: Self = Self {
+        open_range: NO_RANGE,
+        is_stale: false,
+        is_interrupted: false,
+        is_entry_constant: false,
+    };
+
+    #[inline(always)]
+    fn make_stale(&mut self, variable: VariableId, stale: &mut Vec<VariableId>) {
+        if !std::mem::replace(&mut self.is_stale, true) {
+            stale.push(variable);
         }
     }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Sweep {
-    scopes: Scopes,
+    pub scopes: Scopes,
     /// What each register, slot and variable item holds, as its class at the widest width.
     current: Vec<Value>,
     /// The variable of each item that is one's.
@@ -59,13 +71,14 @@ pub(super) struct Sweep {
     holders: Lists,
     /// Operands, each listed under what it depends on: see [`Walk::watch_list`].
     watchers: Lists,
-    open_range: Vec<u32>,
-    stale: Stale,
-    /// Their register has been written, which ends its range in llc even if the value is the same.
-    interrupted: FixedBitSet,
-    /// They are constants in the entry block. llc takes that to hold throughout unless it is told otherwise somewhere in scope.
-    entry_constants: FixedBitSet,
-    places: Vec<Place>,
+    progress: Vec<Progress>,
+    stale: Vec<VariableId>,
+    ops: Vec<Op>,
+    /// What the next two were worked out for.
+    triple: Option<Triple>,
+    /// By root and width, the register with those low bytes.
+    low_registers: Vec<[Option<PhysReg>; Width::COUNT]>,
+    callee_saved: Roots,
 }
 
 /// What the sweep reads.
@@ -85,31 +98,29 @@ impl Sweep {
         self.scopes.reset(function, &locations.variables);
         refill(&mut self.current, program.variables_end, Value::UNKNOWN);
         refill(&mut self.chosen, program.variables_end, NO_CELL);
-        refill(&mut self.open_range, variable_count, NO_RANGE);
+        refill(&mut self.progress, variable_count, Progress::NONE);
         refill(&mut self.owners, cell_count, VariableId::default());
         for (variable, tracking) in program.variables.tracking.iter().enumerate() {
             self.owners.resize(tracking.items().end, VariableId::new(variable));
         }
         self.holders.reset(cell_count, values.len());
         self.watchers.reset(program.variables_end, cell_count + values.len() + 1);
-        self.stale.list.clear();
-        for set in [&mut self.stale.members, &mut self.interrupted, &mut self.entry_constants] {
-            set.grow(variable_count);
-            set.remove_range(..variable_count);
+        self.stale.clear();
+        let usual_ranges = program.sources.len() + program.sources.len() / 2;
+        locations.ranges.reserve(usual_ranges);
+        locations.places.reserve(usual_ranges);
+        if self.triple.replace(function.triple) != Some(function.triple) {
+            self.learn_registers(function);
         }
-        let (target, widths) = (function.target(), program.variables.widths);
+        let widths = program.variables.widths;
         let mut walk = Walk {
             solution,
             sweep: self,
             locations,
             cell_count,
-            narrowest: Width(widths.trailing_zeros() as u8),
-            widest: Width(widths.ilog2() as u8),
-            preserved: function
-                .triple
-                .callee_saved()
-                .iter()
-                .fold(0, |all, &reg| all | target.written_roots(reg)),
+            narrowest: solution.classes.at(Width(widths.trailing_zeros() as u8)),
+            widest: solution.classes.at(Width(widths.ilog2() as u8)),
+
             frame: program.frames[0],
             lowest_home: [i32::MAX; 2],
             in_entry_block: true,
@@ -122,6 +133,22 @@ impl Sweep {
             walk.in_entry_block = false;
         }
     }
+
+    fn learn_registers(&mut self, function: &Function) {
+        let target = function.target();
+        let saved = function.triple.callee_saved().iter();
+        self.callee_saved = saved.fold(0, |all, &reg| all | target.written_roots(reg));
+        self.low_registers.clear();
+        self.low_registers.extend((0..target.root_count() as u8).map(|root| {
+            std::array::from_fn(|width| {
+                narrowest_register(
+                    target,
+                    RootReg(root),
+                    Part { offset: 0, width: Width(width as u8) },
+                )
+            })
+        }));
+    }
 }
 
 struct Walk<'a> {
@@ -129,9 +156,10 @@ struct Walk<'a> {
     sweep: &'a mut Sweep,
     locations: &'a mut Locations,
     cell_count: usize,
-    narrowest: Width,
-    widest: Width,
-    preserved: Roots,
+    /// Each value's class at the narrowest width in use, and at the widest.
+    narrowest: &'a [Value],
+    widest: &'a [Value],
+
     frame: FrameView,
     /// For each base, the lowest address that any variable has wanted.
     lowest_home: [i32; 2],
@@ -150,7 +178,7 @@ enum Watched {
 }
 
 /// Following changes.
-impl<'a> Walk<'a> {
+impl Walk<'_> {
     fn block(&mut self, block: Block, previous: State) {
         let Solution { function, program, flow, .. } = self.solution;
         let (rows, block_flow) = (function.inst_range(block), &flow.blocks[block.index()]);
@@ -160,18 +188,21 @@ impl<'a> Walk<'a> {
             }
         });
         self.set_frame(Point::before(rows.start), program.blocks[block.index()].frame, false);
-        let Sweep { scopes, stale, current, open_range, entry_constants, .. } = &mut *self.sweep;
-        let tracking = &program.variables.tracking;
+        let Sweep { scopes, stale, current, progress, .. } = &mut *self.sweep;
         scopes.enter(function, block, |variables| {
-            let matters = |variable: &&VariableId| {
-                let tracking = &tracking[variable.index()];
-                open_range[variable.index()] != NO_RANGE
+            for &variable in variables {
+                let progress = &mut progress[variable.index()];
+                let tracking = &program.variables.tracking[variable.index()];
+                if progress.open_range != NO_RANGE
+                    || progress.is_entry_constant
                     || (tracking.operand_count != 0
                         && current[tracking.first_item.index()] != Value::UNKNOWN)
-                    || entry_constants.contains(variable.index())
-            };
-            variables.iter().filter(matters).for_each(|&variable| stale.insert(variable));
+                {
+                    progress.make_stale(variable, stale);
+                }
+            }
         });
+        self.locations.restatements += self.locations.ranges.len() - self.locations.ended.len();
 
         // Variables are placed at the next real instruction, once all that comes before it has happened.
         let mut next = Point::before(next_real(function, rows.start, rows.end));
@@ -208,25 +239,30 @@ impl<'a> Walk<'a> {
         self.sweep.watchers.insert(operand.index(), self.watch_list(watched));
     }
 
-    #[inline]
+    #[inline(always)]
     fn wake(&mut self, watched: Watched, interrupts: bool) {
-        while let Some(operand) = self.sweep.watchers.pop(self.watch_list(watched)) {
-            let variable = self.sweep.owners[operand];
-            self.sweep.stale.insert(variable);
-            if interrupts {
-                self.sweep.interrupted.insert(variable.index());
-            }
-        }
+        let list = self.watch_list(watched);
+        let Sweep { watchers, owners, progress, stale, .. } = &mut *self.sweep;
+        watchers.drain(list, |operand| {
+            let progress = &mut progress[owners[operand].index()];
+            progress.make_stale(owners[operand], stale);
+            progress.is_interrupted |= interrupts;
+        });
     }
 
     /// `is_written` says that an instruction does this, as opposed to a block's entry.
     #[inline]
     fn set(&mut self, item: Item, value: Value, is_written: bool) {
-        let value = self.solution.classes.of(value, self.widest);
+        let value = self.widest[value.index()];
         let is_same = std::mem::replace(&mut self.sweep.current[item.index()], value) == value;
         if item.index() >= self.cell_count {
             if !is_same {
-                self.sweep.stale.insert(self.sweep.owners[item.index()]);
+                let variable = self.sweep.owners[item.index()];
+                let Sweep { progress, stale, scopes, .. } = &mut *self.sweep;
+                // Opening or closing its scope makes it stale anyway.
+                if scopes.is_open(variable) {
+                    progress[variable.index()].make_stale(variable, stale);
+                }
             }
             return;
         }
@@ -240,7 +276,7 @@ impl<'a> Walk<'a> {
         if value == Value::UNKNOWN {
             self.sweep.holders.remove(item.index());
         } else {
-            let class = self.solution.classes.of(value, self.narrowest);
+            let class = self.narrowest[value.index()];
             self.sweep.holders.insert(item.index(), class.index());
             self.wake(Watched::Missing(class), false);
         }
@@ -265,75 +301,69 @@ impl<'a> Walk<'a> {
 }
 
 /// Choosing places.
-impl<'a> Walk<'a> {
-    #[inline]
+impl Walk<'_> {
+    #[inline(always)]
     fn place_stale(&mut self, at: Point) {
-        for index in 0..self.sweep.stale.list.len() {
-            let variable = self.sweep.stale.list[index];
-            self.sweep.stale.members.remove(variable.index());
-            self.place(variable, at);
+        for index in 0..self.sweep.stale.len() {
+            self.place(self.sweep.stale[index], at);
         }
-        self.sweep.stale.list.clear();
+        self.sweep.stale.clear();
     }
 
+    #[inline(never)]
     fn place(&mut self, variable: VariableId, at: Point) {
-        let (row, in_scope) = (variable.index(), self.sweep.scopes.is_open(variable));
-        let tracking = &self.solution.program.variables.tracking[row];
-        let shape = if in_scope { self.find_places(tracking) } else { None };
-        let (sweep, locations) = (&mut *self.sweep, &mut *self.locations);
-        let is_interrupted = sweep.interrupted.contains(row);
-        sweep.interrupted.remove(row);
-        let open = locations.ranges.get_mut(sweep.open_range[row] as usize);
-        let was_open = open.is_some();
-        if let Some(range) = open {
-            let is_same = |shape: &Shape| {
-                (range.form, range.expression) == (shape.form, shape.expression)
-                    && locations.places[range.places.range()] == sweep.places
+        let in_scope = self.sweep.scopes.is_open(variable);
+        let tracking = &self.solution.program.variables.tracking[variable.index()];
+        let first_place = self.locations.places.len();
+        let body = if in_scope { self.find_places(tracking) } else { None };
+        let progress = &mut self.sweep.progress[variable.index()];
+        let Locations { ranges, places, ended, blanks, .. } = &mut *self.locations;
+        progress.is_stale = false;
+        let is_interrupted = std::mem::take(&mut progress.is_interrupted);
+        let was_open = progress.open_range != NO_RANGE;
+        if was_open {
+            let range = &mut ranges[progress.open_range as usize];
+            let is_same = |body| {
+                (range.form, range.expression) == body
+                    && places[range.places.range()] == places[first_place..]
             };
-            if !is_interrupted && shape.is_some_and(is_same) {
-                return;
+            if !is_interrupted && body.is_some_and(is_same) {
+                return places.truncate(first_place);
             }
             range.to = at;
-            sweep.open_range[row] = NO_RANGE;
+            ended.push(std::mem::replace(&mut progress.open_range, NO_RANGE));
         }
-        match shape {
-            Some(shape) => {
-                let (places, to) = (
-                    Span::append(&mut locations.places, sweep.places.iter().copied()),
-                    Point::before(self.solution.function.inst_count()),
-                );
-                sweep.open_range[row] = locations.ranges.len() as u32;
-                locations.ranges.push(Range {
-                    variable,
-                    from: at,
-                    to,
-                    form: shape.form,
-                    expression: shape.expression,
-                    places,
-                });
-                if self.in_entry_block
-                    && sweep.places.iter().all(|place| matches!(place, Place::Constant(_)))
-                {
-                    sweep.entry_constants.insert(row);
-                }
+        let Some((form, expression)) = body else {
+            places.truncate(first_place);
+            if in_scope && (was_open || progress.is_entry_constant) {
+                let outlasts_block = std::mem::take(&mut progress.is_entry_constant);
+                blanks.push(Blank { at, variable, outlasts_block });
             }
-            None if in_scope && (was_open || sweep.entry_constants.contains(row)) => {
-                locations.blanks.push(Blank {
-                    at,
-                    variable,
-                    outlasts_block: sweep.entry_constants.contains(row),
-                });
-                sweep.entry_constants.remove(row);
-            }
-            None => {}
+            return;
+        };
+        let (mut is_in_frame, mut is_constant) = (false, self.in_entry_block);
+        for place in &places[first_place..] {
+            is_in_frame |= matches!(place, Place::Slot { .. } | Place::Address(_));
+            is_constant &= matches!(place, Place::Constant(_));
         }
+        progress.is_entry_constant |= is_constant;
+        progress.open_range = ranges.len() as u32;
+        ranges.push(Range {
+            variable,
+            from: at,
+            to: Point::before(self.solution.function.inst_count()),
+            form,
+            is_in_frame,
+            expression,
+            places: Span { start: first_place as u32, end: places.len() as u32 },
+        });
     }
 
-    /// Fills `sweep.places` with a place for each of a variable's operands, if there is one for all.
+    /// Adds a place for each of a variable's operands, and gives its form and expression if there is one for all.
     #[inline]
-    fn find_places(&mut self, tracking: &Tracking) -> Option<&'a Shape> {
+    fn find_places(&mut self, tracking: &Tracking) -> Option<(Form, Expression)> {
         let Solution { program, values, .. } = self.solution;
-        let mut shape = tracking.shape?.0;
+        let mut shape = tracking.shape?;
         if self.sweep.current[tracking.first_item.index()] == Value::UNKNOWN {
             return None;
         }
@@ -345,8 +375,7 @@ impl<'a> Walk<'a> {
             shape = id;
         }
         let shape = &program.variables.shapes[shape];
-        let parts = &program.variables.parts[shape.parts];
-        self.sweep.places.clear();
+        let parts = program.variables.parts(shape);
         for (operand, &part) in parts.iter().enumerate() {
             let place = self.find_place(
                 tracking,
@@ -355,9 +384,39 @@ impl<'a> Walk<'a> {
                 part,
                 parts.len() == 1,
             )?;
-            self.sweep.places.push(place);
+            self.locations.places.push(place);
         }
-        Some(shape)
+        let expression = match shape.form {
+            Form::Plain => shape.expression,
+            _ => self.masked(shape.expression, parts),
+        };
+        Some((shape.form, expression))
+    }
+
+    /// Clears the rest of each register, among the latest places, that has no name for just the operand's bytes.
+    fn masked(&mut self, expression: Expression, parts: &[Part]) -> Expression {
+        let (target, ops) = (self.solution.function.target(), &mut self.sweep.ops);
+        let Locations { places, expressions, .. } = &mut *self.locations;
+        let places = &places[places.len() - parts.len()..];
+        let mask = |operand: usize| {
+            let (Place::Register(reg) | Place::EntryValue(reg)) = places[operand] else {
+                return None;
+            };
+            let width = parts[operand].width;
+            let is_wider = width < Width::WORD && target.reg_part(reg)?.bytes > width.bytes();
+            is_wider.then(|| [Op::with(dw::CONSTU, width.truncate(u64::MAX)), Op::new(dw::AND)])
+        };
+        if (0..parts.len()).all(|operand| mask(operand).is_none()) {
+            return expression;
+        }
+        ops.clear();
+        for &op in &expressions[expression] {
+            ops.push(op);
+            if op.code == dw::LLVM_ARG {
+                ops.extend(mask(op.args[0] as usize).into_iter().flatten());
+            }
+        }
+        expressions.intern(ops)
     }
 
     /// A constant or an address lasts longest, so it comes first. An entry value comes last, since a debugger often cannot recover it.
@@ -407,7 +466,7 @@ impl<'a> Walk<'a> {
             self.watch(operand, Watched::Cell(cell));
             return Some(place);
         }
-        self.watch(operand, Watched::Missing(classes.of(value, self.narrowest)));
+        self.watch(operand, Watched::Missing(self.narrowest[value.index()]));
         match definition {
             Definition::Entry(root) if is_only_operand && is_word && part.offset == 0 => {
                 self.register(root, part).map(Place::EntryValue)
@@ -440,11 +499,7 @@ impl<'a> Walk<'a> {
             return Some((last, place));
         }
         let (mut best, mut best_is_preserved) = (None, false);
-        for cell in self
-            .sweep
-            .holders
-            .members(self.solution.classes.of(value, self.narrowest).index())
-            .map(Item::new)
+        for cell in self.sweep.holders.members(self.narrowest[value.index()].index()).map(Item::new)
         {
             let is_slot = self.solution.program.slots.get(cell).is_some();
             if (is_slot || !best_is_preserved)
@@ -454,14 +509,14 @@ impl<'a> Walk<'a> {
                 if is_slot {
                     break;
                 }
-                best_is_preserved = self.preserved & bit(RootReg(cell.0 as u8)) != 0;
+                best_is_preserved = self.sweep.callee_saved & bit(RootReg(cell.0 as u8)) != 0;
             }
         }
         best
     }
 
     /// The place of `part` of `value` in a register or slot, if it is there.
-    #[inline]
+    #[inline(always)]
     fn place_in(&self, cell: Item, value: Value, part: Part, form: Form) -> Option<Place> {
         let Solution { program, values, classes, .. } = self.solution;
         let held = self.sweep.current[cell.index()];
@@ -492,17 +547,24 @@ impl<'a> Walk<'a> {
         (slot.address.offset >= self.frame.floors[base]).then_some(Place::Slot { address, bytes })
     }
 
-    /// The narrowest register that has these bytes of `root`.
     #[inline]
     fn register(&self, root: RootReg, part: Part) -> Option<PhysReg> {
-        let target = self.solution.function.target();
-        let fits = |reg: &&PhysReg| {
-            target
-                .reg_part(**reg)
-                .is_some_and(|own| own.offset == part.offset && own.bytes >= part.width.bytes())
-        };
-        target.root_members(root).iter().rev().find(fits).copied()
+        match part.offset {
+            0 => self.sweep.low_registers[root.index()][usize::from(part.width.0)],
+            _ => narrowest_register(self.solution.function.target(), root, part),
+        }
     }
+}
+
+/// The narrowest register that has these bytes of `root`.
+fn narrowest_register(target: &Target, root: RootReg, part: Part) -> Option<PhysReg> {
+    let fits = |own: RegPart| own.offset == part.offset && own.bytes >= part.width.bytes();
+    target
+        .root_members(root)
+        .iter()
+        .rev()
+        .copied()
+        .find(|&reg| target.reg_part(reg).is_some_and(fits))
 }
 
 /// A variable that is a constant gets it sign-extended, as compilers write it. An expression computes with it zero-extended.

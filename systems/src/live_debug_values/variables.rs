@@ -1,14 +1,15 @@
 //! The variables that a function assigns, the shapes of their assignments, and the items that track them.
 
+use hashbrown::HashMap;
 use mirecs_engine::debug::{DebugLoc, Expression, Fragment, Node};
 use mirecs_engine::ids;
 use mirecs_engine::ir::LiteralId;
 use mirecs_engine::table::{Groups, Id, Interner, ListInterner, ids_in};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
 use super::locations::{Form, TrackedVariable, VariableId};
 use super::state::Item;
-use super::values::{Value, Width};
+use super::values::Width;
 
 ids! {
     /// An interned [`Shape`].
@@ -44,7 +45,10 @@ impl Part {
 pub(super) struct Shape {
     pub form: Form,
     pub expression: Expression,
-    pub parts: Parts,
+    /// The part of its first operand.
+    first_part: Part,
+    /// The parts of all its operands if it has several, and otherwise none.
+    all_parts: Parts,
     /// A debugger would follow an operand as a pointer.
     pub reads_memory: bool,
 }
@@ -56,14 +60,16 @@ pub(super) struct Tracking {
     pub first_item: Item,
     /// The most operands of any of its assignments.
     pub operand_count: u32,
-    /// The shape of its latest assignment in the text, and the value that stands for that shape.
-    pub shape: Option<(ShapeId, Value)>,
+    /// The shape of its latest assignment in the text.
+    pub shape: Option<ShapeId>,
     /// Its assignments differ in shape, so one more item tracks that.
     pub has_shape_item: bool,
     /// Its size in bytes, or 0 if that is unknown.
     pub bytes: u32,
     /// A stack object names it as a whole or in part, so its other assignments do not count.
     pub has_home: bool,
+    /// Another of its fragments shares a bit with it.
+    pub overlaps: bool,
     /// A typed constant that it is given, which keeps its spelling in the output.
     pub literal: Option<LiteralId>,
 }
@@ -85,18 +91,29 @@ impl Tracking {
     }
 }
 
+/// A variable's node and inlined instance, where its fragment starts, and its id.
+type Sorted = ((Node, DebugLoc), Option<u64>, VariableId);
+
+#[inline]
+fn key(node: Node, fragment: FragmentId, inlined_at: DebugLoc) -> (u64, DebugLoc) {
+    (u64::from(node.0) << 32 | u64::from(fragment.0), inlined_at)
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Variables {
     pub tracking: Vec<Tracking>,
     pub shapes: Interner<ShapeId, Shape>,
-    pub parts: ListInterner<Parts, Part>,
+    parts: ListInterner<Parts, Part>,
+    /// Most shapes are a plain value's low bytes, and need no hashing.
+    plain_shapes: [Option<ShapeId>; Width::COUNT],
     /// `None` is the first.
     pub fragments: Interner<FragmentId, Option<Fragment>>,
     /// A bit for each [`Width`] at which some operand is compared.
     pub widths: u8,
-    ids: FxHashMap<(Node, DebugLoc, FragmentId), VariableId>,
+
+    ids: HashMap<(u64, DebugLoc), VariableId, FxBuildHasher>,
     overlapping: Groups<VariableId>,
-    sorted: Vec<VariableId>,
+    sorted: Vec<Sorted>,
     overlapping_pairs: Vec<(VariableId, VariableId)>,
 }
 
@@ -105,6 +122,7 @@ impl Variables {
         self.tracking.clear();
         self.shapes.clear();
         self.parts.clear();
+        self.plain_shapes = Default::default();
         self.fragments.clear();
         self.fragments.intern(None);
         self.widths = 0;
@@ -121,8 +139,39 @@ impl Variables {
     ) -> VariableId {
         *self
             .ids
-            .entry((node, inlined_at, fragment))
+            .entry(key(node, fragment, inlined_at))
             .or_insert(VariableId::new(self.tracking.len()))
+    }
+
+    /// The id of a shape with at least one operand.
+    #[inline]
+    pub(super) fn shape(
+        &mut self,
+        form: Form,
+        expression: Expression,
+        reads_memory: bool,
+        parts: &[Part],
+    ) -> ShapeId {
+        let first_part = parts[0];
+        let mut intern = || {
+            let all_parts = if parts.len() > 1 { self.parts.intern(parts) } else { Parts(0) };
+            self.shapes.intern(Shape { form, expression, first_part, all_parts, reads_memory })
+        };
+        match (form, first_part) {
+            (Form::Plain, Part { offset: 0, width }) => {
+                *self.plain_shapes[usize::from(width.0)].get_or_insert_with(intern)
+            }
+            _ => intern(),
+        }
+    }
+
+    /// The part of each operand of a shape.
+    #[inline]
+    pub(super) fn parts<'a>(&'a self, shape: &'a Shape) -> &'a [Part] {
+        match shape.all_parts {
+            Parts(0) => std::slice::from_ref(&shape.first_part),
+            parts => &self.parts[parts],
+        }
     }
 
     /// Numbers the variables' items from `first` on, and returns the end.
@@ -141,17 +190,29 @@ impl Variables {
                 |id: VariableId| (variables[id.index()].node, variables[id.index()].inlined_at);
             let fragment = |id: VariableId| variables[id.index()].fragment;
             self.sorted.clear();
-            self.sorted.extend(ids_in::<VariableId>(0..variables.len()));
-            self.sorted.sort_unstable_by_key(|&id| (identity(id), fragment(id)));
-            for (index, &first) in self.sorted.iter().enumerate() {
-                let overlaps = |&&later: &&VariableId| {
+            // A whole variable matters only if it has a fragment too.
+            let keyed = |id: VariableId| (identity(id), fragment(id).map(|part| part.offset), id);
+            for id in ids_in(0..variables.len()).filter(|&id| fragment(id).is_some()) {
+                let (node, inlined_at) = identity(id);
+                let whole = self.ids.get(&key(node, FragmentId(0), inlined_at));
+                self.sorted.extend(whole.copied().into_iter().chain([id]).map(keyed));
+            }
+            self.sorted.sort_unstable();
+            self.sorted.dedup();
+            for (index, &(.., first)) in self.sorted.iter().enumerate() {
+                let overlaps = |&&(.., later): &&Sorted| {
                     identity(later) == identity(first)
                         && Fragment::overlap(fragment(first), fragment(later))
                 };
-                for &later in self.sorted[index + 1..].iter().take_while(overlaps) {
+                for &(.., later) in self.sorted[index + 1..].iter().take_while(overlaps) {
                     self.overlapping_pairs.extend([(first, later), (later, first)]);
+                    self.tracking[first.index()].overlaps = true;
+                    self.tracking[later.index()].overlaps = true;
                 }
             }
+        }
+        if self.overlapping_pairs.is_empty() {
+            return;
         }
         let is_tracked = |(_, other): &&(VariableId, VariableId)| {
             self.tracking[other.index()].operand_count != 0
@@ -168,8 +229,8 @@ impl Variables {
     /// The first items of the other fragments that an assignment to `variable` ends.
     #[inline]
     pub(super) fn ended_by(&self, variable: VariableId) -> impl Iterator<Item = Item> + '_ {
-        self.overlapping[variable.index()]
-            .iter()
-            .map(|other| self.tracking[other.index()].first_item)
+        let overlaps = self.tracking[variable.index()].overlaps;
+        let others = if overlaps { &self.overlapping[variable.index()] } else { &[] };
+        others.iter().map(|other| self.tracking[other.index()].first_item)
     }
 }

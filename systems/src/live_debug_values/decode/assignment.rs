@@ -10,9 +10,9 @@ use super::expression::{Body, Reading, Spelling};
 use super::layout::Private;
 use super::references::{Bytes, Site};
 use crate::live_debug_values::locations::{Form, FrameAddress, Point, TrackedVariable, VariableId};
-use crate::live_debug_values::program::{Action, Program, Source, bit};
+use crate::live_debug_values::program::{Action, Program, Reference, Source, bit};
 use crate::live_debug_values::values::{Definition, Value, Width};
-use crate::live_debug_values::variables::{FragmentId, Part, Shape, Tracking};
+use crate::live_debug_values::variables::{FragmentId, Part, Tracking};
 
 /// One operand of an assignment.
 #[derive(Clone, Copy, Debug)]
@@ -83,7 +83,7 @@ impl Decoder<'_> {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     fn variable(
         &mut self,
         node: Node,
@@ -181,7 +181,7 @@ impl Decoder<'_> {
     }
 
     /// Assigns `scratch.inputs` to a variable, or nothing without a body.
-    #[inline]
+    #[inline(always)]
     fn assign(&mut self, variable: VariableId, body: Option<Body>, may_be_spilled: bool) -> Action {
         let Some(mut body) = body else {
             return Action::Assign {
@@ -248,28 +248,15 @@ impl Decoder<'_> {
         Body { form, expression, reads_memory }: Body,
     ) -> Value {
         let (variables, parts) = (&mut self.program.variables, &self.scratch.parts[..]);
-        let tracking = &mut variables.tracking[variable.index()];
-        if let Some((id, value)) = tracking.shape {
-            let last = &variables.shapes[id];
-            if (last.form, last.expression) == (form, expression)
-                && variables.parts[last.parts] == *parts
-            {
-                return value;
-            }
-            tracking.has_shape_item = true;
-        }
-        let id = variables.shapes.intern(Shape {
-            form,
-            expression,
-            parts: variables.parts.intern(parts),
-            reads_memory,
-        });
+        let id = variables.shape(form, expression, reads_memory, parts);
         if id.index() == self.scratch.shape_values.len() {
             self.scratch.shape_values.push(self.values.push(Definition::Shape(id), false));
             parts.iter().for_each(|part| variables.widths |= 1 << part.reach().0);
         }
+        let tracking = &mut variables.tracking[variable.index()];
+        tracking.has_shape_item |= tracking.shape.replace(id).is_some_and(|last| last != id);
         tracking.operand_count = tracking.operand_count.max(parts.len() as u32);
-        tracking.shape.insert((id, self.scratch.shape_values[id.index()])).1
+        self.scratch.shape_values[id.index()]
     }
 
     /// Moves the offset that follows each frame address into it. A load from a spill slot becomes an operand in that slot.
@@ -329,9 +316,16 @@ impl Decoder<'_> {
     }
 
     /// Gives names to the values that `inst` defines, if anything refers to them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn definitions(&mut self, inst: Inst, at: Point) {
-        let mut next = self.scratch.references.first_defined_by(inst);
+        if let Some(first) = self.scratch.references.first_defined_by(inst) {
+            self.name_values(inst, first, at);
+        }
+    }
+
+    fn name_values(&mut self, inst: Inst, first: Reference, at: Point) {
+        let mut next = Some(first);
+
         while let Some(reference) = next {
             next = self.scratch.references.next_of_number(reference);
             let target = &mut self.scratch.references.targets[reference.index()];

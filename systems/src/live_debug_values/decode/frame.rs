@@ -102,10 +102,10 @@ impl FrameTracker {
                 .any(|(&own, address)| own == root && address.is_some())
     }
 
-    /// Whether writing these registers can change anything here.
+    /// Whether any of these registers points into the frame.
     #[inline]
-    pub(super) fn cares_about(&self, written: Roots) -> bool {
-        written & (self.known | bit(self.stack_root())) != 0
+    pub(super) fn cares_about(&self, roots: Roots) -> bool {
+        roots & (self.known | bit(self.stack_root())) != 0
     }
 
     /// Forgets the addresses in `written`. Says whether one of the pointers was among them.

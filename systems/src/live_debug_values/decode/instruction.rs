@@ -2,7 +2,9 @@
 
 use mirecs_engine::ir::{Inst, InstFlags, MemoryAccess, MemoryFlags, MemoryTarget, Operand};
 use mirecs_engine::table::Id;
-use mirecs_engine::target::effects::{Address, Effect, Stored, Upper, effects, zeroes_upper_half};
+use mirecs_engine::target::effects::{
+    Address, Effect, Stored, Upper, effects, sole_access_base, zeroes_upper_half,
+};
 use mirecs_engine::target::{PhysReg, RootReg};
 
 use super::Decoder;
@@ -32,7 +34,11 @@ impl Decoder<'_> {
         let first_event = self.program.events.len();
         let mut written = Written::default();
         self.last_private_store = None;
-        effects(function, inst, |effect| self.effect(inst, effect, at, first_event, &mut written));
+        if target.has_effects(function.opcode(inst)) && !self.misses_the_frame(inst) {
+            effects(function, inst, |effect| {
+                self.effect(inst, effect, at, first_event, &mut written)
+            });
+        }
         let mut masked = 0;
         for operand in function.writes(inst) {
             let mask = match operand {
@@ -72,6 +78,16 @@ impl Decoder<'_> {
                 self.emit(at, Action::Release(Extent { base, start: offset, end: floor }));
             }
         }
+    }
+
+    /// Whether all that an instruction does is to load or store through a pointer, which cannot reach a slot.
+    #[inline]
+    fn misses_the_frame(&self, inst: Inst) -> bool {
+        let names_object = |access: &MemoryAccess| matches!(access.target, MemoryTarget::Frame(_));
+        sole_access_base(self.function, inst).is_some_and(|base| {
+            !self.frame.cares_about(self.function.target().written_roots(base))
+                && !self.function.memory(inst).iter().any(names_object)
+        })
     }
 
     #[inline]

@@ -66,6 +66,7 @@ impl Scratch {
         refill(&mut self.unstable, cfg.block_count(), 0);
         for attempt in 1.. {
             program.reset(cfg.block_count(), function.target().root_count());
+            program.reserve(function.inst_count());
             values.reset();
             locations.clear();
             self.references.resolve(function);

@@ -199,7 +199,8 @@ impl References {
             None => {
                 let site = Site::of(function, numbered.inst, operand)?;
                 let readable = match site {
-                    Site::Register(part) if part.offset == 0 => {
+                    // Writing one or two bytes leaves the rest of a register to some other value.
+                    Site::Register(part) if part.offset == 0 && part.bytes >= 4 => {
                         function.target().root_bytes(part.root)
                     }
                     _ => site.bytes().count,

@@ -5,21 +5,43 @@
 
 mod spelling;
 
-use mirecs_engine::ir::{Function, InstRow, Rewrite};
-use mirecs_engine::table::Id;
+use mirecs_engine::ir::{Function, InstFlags, InstRow, Rewrite};
+use mirecs_engine::table::{Id, ids_in, refill};
 use mirecs_engine::target::Opcode;
 
 use super::locations::{Anchors, Locations, Place, Point, Range};
 use super::sweep::next_real;
 use spelling::Speller;
 
-#[derive(Clone, Copy, Debug)]
+/// The ranges that cover the current instruction, in no order.
+#[derive(Debug, Default)]
 struct Open {
-    range: u32,
-    to: Point,
-    row: InstRow,
-    /// If it is in the frame, the row of [`Locations::anchors`] that it was spelt with.
-    anchors: Option<u32>,
+    ranges: Vec<u32>,
+    /// What states each of them.
+    rows: Vec<InstRow>,
+    /// For each range, its index in those two.
+    positions: Vec<u32>,
+}
+
+impl Open {
+    const ABSENT: u32 = u32::MAX;
+
+    #[inline]
+    fn insert(&mut self, range: usize, row: InstRow) {
+        self.positions[range] = self.ranges.len() as u32;
+        self.ranges.push(range as u32);
+        self.rows.push(row);
+    }
+
+    #[inline]
+    fn remove(&mut self, range: usize) {
+        let position = self.positions[range];
+        if let Some(&last) = self.ranges.last().filter(|_| position != Self::ABSENT) {
+            self.positions[last as usize] = position;
+            self.ranges.swap_remove(position as usize);
+            self.rows.swap_remove(position as usize);
+        }
+    }
 }
 
 /// Scratch memory for writing [`Locations`] into functions.
@@ -27,13 +49,14 @@ struct Open {
 pub struct DebugValueInserter {
     rewrite: Rewrite,
     speller: Speller,
-    open: Vec<Open>,
+    open: Open,
 }
 
 /// How far the view has got in each list of the locations.
 #[derive(Default)]
 struct Cursor {
     range: usize,
+    ended: usize,
     blank: usize,
     anchors: usize,
 }
@@ -56,7 +79,11 @@ impl DebugValueInserter {
             return;
         }
         self.speller.reset(locations);
-        self.open.clear();
+        self.open.ranges.clear();
+        self.open.rows.clear();
+        refill(&mut self.open.positions, locations.ranges.len(), Open::ABSENT);
+        self.rewrite
+            .reserve(function.inst_count() + locations.ranges.len() + locations.restatements);
         let mut cursor = Cursor::default();
         for block in function.blocks() {
             let rows = function.inst_range(block);
@@ -80,10 +107,8 @@ impl DebugValueInserter {
     /// Keeps all but the `DBG_VALUE`s.
     #[inline]
     fn keep(&mut self, function: &Function, rows: std::ops::Range<usize>) {
-        for inst in mirecs_engine::table::ids_in(rows) {
-            let is_bundled = || {
-                function.flags(inst).intersects(mirecs_engine::ir::InstFlags::BUNDLED_WITH_PREVIOUS)
-            };
+        for inst in ids_in(rows) {
+            let is_bundled = || function.flags(inst).intersects(InstFlags::BUNDLED_WITH_PREVIOUS);
             if !matches!(function.opcode(inst), Opcode::DBG_VALUE | Opcode::DBG_VALUE_LIST)
                 || is_bundled()
             {
@@ -109,48 +134,40 @@ impl DebugValueInserter {
                 self.rewrite.place(self.speller.blank(function, locations, blank.variable));
             }
         }
+        let old = &locations.anchors[cursor.anchors.saturating_sub(1)].1;
         let moved =
             locations.anchors[cursor.anchors..].iter().take_while(|&&(at, _)| at <= now).count();
         cursor.anchors += moved;
-        let anchors_row = cursor.anchors as u32 - 1;
-        let anchors = &locations.anchors[anchors_row as usize].1;
+        let anchors = &locations.anchors[cursor.anchors - 1].1;
         if starts_block || moved != 0 {
-            self.open.retain_mut(|open| {
-                if open.to <= now {
-                    return false;
-                }
-                let mut restates = starts_block;
-                if let Some(spelt_with) = open.anchors.filter(|&row| row != anchors_row) {
-                    let (range, old) = (
-                        &locations.ranges[open.range as usize],
-                        &locations.anchors[spelt_with as usize].1,
-                    );
+            let has_ended = |&&range: &&u32| locations.ranges[range as usize].to <= now;
+            for &range in locations.ended[cursor.ended..].iter().take_while(has_ended) {
+                cursor.ended += 1;
+                self.open.remove(range as usize);
+            }
+        }
+        if moved != 0 {
+            for (&range, row) in self.open.ranges.iter().zip(&mut self.open.rows) {
+                let range = &locations.ranges[range as usize];
+                if range.is_in_frame {
                     if old != anchors {
-                        open.row = self.speller.location(function, locations, range, anchors);
+                        *row = self.speller.location(function, locations, range, anchors);
                     }
-                    open.anchors = Some(anchors_row);
-                    restates |= old != anchors || !is_steady(function, locations, range, anchors);
+                    if !starts_block
+                        && (old != anchors || !is_steady(function, locations, range, anchors))
+                    {
+                        self.rewrite.place(*row);
+                    }
                 }
-                if restates {
-                    self.rewrite.place(open.row);
-                }
-                true
-            });
+            }
+        }
+        if starts_block {
+            self.rewrite.place_all(&self.open.rows);
         }
         for range in locations.ranges[cursor.range..].iter().take_while(|range| range.from <= now) {
             if range.to > now {
                 let row = self.speller.location(function, locations, range, anchors);
-                let is_in_frame = locations
-                    .location(range)
-                    .places
-                    .iter()
-                    .any(|place| matches!(place, Place::Slot { .. } | Place::Address(_)));
-                self.open.push(Open {
-                    range: cursor.range as u32,
-                    to: range.to,
-                    row,
-                    anchors: is_in_frame.then_some(anchors_row),
-                });
+                self.open.insert(cursor.range, row);
                 self.rewrite.place(row);
             }
             cursor.range += 1;

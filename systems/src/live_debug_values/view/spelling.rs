@@ -18,6 +18,31 @@ struct Heading {
     blank: Option<InstRow>,
 }
 
+impl Heading {
+    #[inline(never)]
+    fn new(function: &mut Function, variable: &TrackedVariable) -> Self {
+        let fragment = variable.fragment.map_or_else(Expression::default, |fragment| {
+            function.expressions.intern(&[fragment.op()])
+        });
+        // llc judges a location against the scope of its instruction, so that must be the variable's.
+        let declared_in = function.metadata.variable(variable.node).map(|declared| declared.scope);
+        let loc = match declared_in.filter(|&scope| {
+            function.location(variable.assigned_at).is_none_or(|location| location.scope != scope)
+        }) {
+            Some(scope) => function
+                .inline_locations
+                .intern(SourceLocation {
+                    scope,
+                    inlined_at: variable.inlined_at,
+                    ..Default::default()
+                })
+                .into(),
+            None => variable.assigned_at,
+        };
+        Self { loc, fragment, blank: None }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Speller {
     headings: Vec<Option<Heading>>,
@@ -30,37 +55,14 @@ impl Speller {
         refill(&mut self.headings, locations.variables.len(), None);
     }
 
-    #[inline]
+    #[inline(always)]
     fn heading(
         &mut self,
         function: &mut Function,
         variable: &TrackedVariable,
         id: VariableId,
     ) -> &mut Heading {
-        self.headings[id.index()].get_or_insert_with(|| {
-            let fragment = variable.fragment.map_or_else(Expression::default, |fragment| {
-                function.expressions.intern(&[fragment.op()])
-            });
-            // llc judges a location against the scope of its instruction, so that must be the variable's.
-            let declared_in =
-                function.metadata.variable(variable.node).map(|declared| declared.scope);
-            let loc = match declared_in.filter(|&scope| {
-                function
-                    .location(variable.assigned_at)
-                    .is_none_or(|location| location.scope != scope)
-            }) {
-                Some(scope) => function
-                    .inline_locations
-                    .intern(SourceLocation {
-                        scope,
-                        inlined_at: variable.inlined_at,
-                        ..Default::default()
-                    })
-                    .into(),
-                None => variable.assigned_at,
-            };
-            Heading { loc, fragment, blank: None }
-        })
+        self.headings[id.index()].get_or_insert_with(|| Heading::new(function, variable))
     }
 
     /// Says that a variable has no location.
@@ -74,7 +76,9 @@ impl Speller {
         let variable = locations.variable(id);
         let Heading { loc, fragment, blank } = self.heading(function, variable, id);
         *blank.get_or_insert_with(|| {
-            single(function, variable, Operand::NO_REG, false, *fragment).with_location(*loc)
+            function
+                .new_debug_value(Operand::NO_REG, false, variable.node, *fragment)
+                .with_location(*loc)
         })
     }
 
@@ -90,13 +94,17 @@ impl Speller {
         let Heading { loc, fragment, .. } = *self.heading(function, variable, range.variable);
         let row = match (location.form, location.places) {
             (Form::Plain, &[Place::Register(reg)]) => {
-                single(function, variable, Operand::read(reg), false, fragment)
+                function.new_debug_value(Operand::read(reg), false, variable.node, fragment)
+            }
+            (Form::Plain, &[Place::Constant(number)]) => {
+                function.new_debug_value(Operand::Imm(number), false, variable.node, fragment)
             }
             _ => self.in_general(function, variable, location, anchors),
         };
         row.with_location(loc)
     }
 
+    #[inline(never)]
     fn in_general(
         &mut self,
         function: &mut Function,
@@ -159,7 +167,12 @@ impl Speller {
         self.ops.extend(variable.fragment.map(|fragment| fragment.op()));
         let expression = function.expressions.intern(&self.ops);
         if !is_list {
-            return single(function, variable, self.operands[2], form == Form::Memory, expression);
+            return function.new_debug_value(
+                self.operands[2],
+                form == Form::Memory,
+                variable.node,
+                expression,
+            );
         }
         self.operands[1] = Operand::Expression(expression);
         function.new_row(Opcode::DBG_VALUE_LIST, &self.operands)
@@ -194,6 +207,11 @@ impl Speller {
             )
         };
         let is_harmless = match location.expression {
+            [_, Op { code: dw::CONSTU, args: [mask, _] }, Op { code: dw::AND, .. }, ..]
+                if location.places.len() == 1 && mask >> (8 * bytes) == 0 =>
+            {
+                true
+            }
             [_, Op { code: dw::LLVM_CONVERT, args: [bits, _] }, ..]
                 if location.places.len() == 1 =>
             {
@@ -224,19 +242,4 @@ fn is_wider_than(function: &Function, variable: &TrackedVariable, bytes: u8) -> 
         || function.metadata.variable(variable.node).map_or(0, |declared| declared.bits.into());
     bytes <= 8
         && variable.fragment.map_or_else(declared, |fragment| fragment.bits) > 8 * u64::from(bytes)
-}
-
-#[inline]
-fn single(
-    function: &mut Function,
-    variable: &TrackedVariable,
-    value: Operand,
-    is_indirect: bool,
-    expression: Expression,
-) -> InstRow {
-    let indirection = if is_indirect { Operand::Imm(0) } else { Operand::NO_REG };
-    function.new_row(
-        Opcode::DBG_VALUE,
-        &[value, indirection, Operand::Metadata(variable.node), Operand::Expression(expression)],
-    )
 }
