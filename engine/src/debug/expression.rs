@@ -22,6 +22,7 @@ pub mod dw {
     pub const MUL: u16 = 0x1e;
     pub const PLUS: u16 = 0x22;
     pub const PLUS_UCONST: u16 = 0x23;
+    pub const SHR: u16 = 0x25;
     pub const DEREF_SIZE: u16 = 0x94;
     pub const STACK_VALUE: u16 = 0x9f;
     pub const LLVM_FRAGMENT: u16 = 0x1000;

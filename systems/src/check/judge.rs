@@ -290,11 +290,20 @@ impl Judge<'_> {
         let (program, after) = (self.program, self.after);
         let value = after.debug_value(inst).expect("a description is a debug value");
         let target = after.target();
+        let mut mask = None;
         let argument = |operand: Operand| {
             // llc gives AArch64's zero register the DWARF number of the stack pointer.
             let is_zero = operand.as_physical().is_some_and(|reg| is_zero_register(target, reg));
             let operand = if is_zero { Operand::read(target.stack_pointer()) } else { operand };
-            Argument::read(program, machine, after, operand)
+            let mut argument = Argument::read(program, machine, after, operand)?;
+            // llc masks a register that has no DWARF number, and goes on to mask the later ones too.
+            if let Some(reg) = operand.as_physical() {
+                if target.dwarf_number(reg).is_none() {
+                    mask = Some(argument.width);
+                }
+                argument.width = mask.map_or(argument.width, |mask| argument.width.min(mask));
+            }
+            Some(argument)
         };
         let Some(mut found) =
             Meaning::read(after, inst, &value, self.variables.width(part), argument)

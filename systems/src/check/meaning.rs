@@ -216,7 +216,7 @@ impl Meaning {
         self.narrow();
     }
 
-    /// Replaces each operand and the masks that keep its low bytes by the result.
+    /// Replaces each operand and the shifts and masks that select its bytes by the result.
     pub fn fold_masks(&mut self) {
         let mut index = 0;
         while index < self.terms.len() {
@@ -227,6 +227,13 @@ impl Meaning {
             {
                 value.truncate(bytes);
                 value.resize(STACK_BYTES, Byte::Constant(0));
+                self.terms.drain(index + 1..index + 3);
+            } else if let [Term::Push(value), Term::Other(bits), Term::Other(shift), ..] =
+                &mut self.terms[index..]
+                && (bits.code, bits.args[0], shift.code) == (dw::CONSTU, 8, dw::SHR)
+            {
+                value.resize(STACK_BYTES + 1, Byte::Constant(0));
+                value.remove(0);
                 self.terms.drain(index + 1..index + 3);
             } else {
                 index += 1;

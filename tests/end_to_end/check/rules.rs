@@ -274,6 +274,17 @@ fn a_narrowed_reference_is_extended_with_zeros() {
 }
 
 #[test]
+fn a_subregister_masks_the_operands_after_it() {
+    x86("$eax = MOV32rm $rdi, 1, $noreg, 0, $noreg
+        $rcx = UNKNOWN
+        - DBG_VALUE_LIST x, (@@arg, 0, @@arg, 1, #plus, #stack_value), $eax, $rcx
+        + DBG_VALUE_LIST x, (@@arg, 0, @@arg, 1, #plus, #stack_value), $eax, $rcx
+        NOOP ; wrong
+        + DBG_VALUE_LIST x, (@@arg, 0, #constu, 4294967295, #and, @@arg, 1, #plus, #stack_value), $rax, $rcx
+        RET64");
+}
+
+#[test]
 fn a_landing_pad_sees_the_state_at_the_call() {
     x86("successors: %bb.1
         DBG_VALUE 1, $noreg, x, ()

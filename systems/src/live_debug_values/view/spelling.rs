@@ -127,16 +127,12 @@ impl Speller {
                 continue;
             }
             let operand = match location.places[op.args[0] as usize] {
-                Place::Register(reg) => {
-                    self.mask(function, variable, location, reg);
-                    Operand::read(reg)
-                }
+                Place::Register(reg) => self.register(function, variable, location, reg),
                 Place::Constant(number) => Operand::Imm(number),
                 Place::Literal(literal) => Operand::Literal(literal),
                 Place::EntryValue(reg) => {
                     self.ops.push(Op::with(dw::LLVM_ENTRY_VALUE, 1));
-                    self.mask(function, variable, location, reg);
-                    Operand::read(reg)
+                    self.register(function, variable, location, reg)
                 }
                 Place::Address(address) => {
                     form = if form == Form::Plain { Form::Computed } else { form };
@@ -178,21 +174,23 @@ impl Speller {
         function.new_row(Opcode::DBG_VALUE_LIST, &self.operands)
     }
 
-    /// llc reads all of a register that has a DWARF number, such as `$w0`. Clears the rest where it could reach the result.
-    fn mask(
+    /// The operand for a register. In an expression that is one with a DWARF number, with the bytes around `reg` cleared.
+    ///
+    /// llc does not clear them for `$w0`. It does for `$eax`, but then also in every later operand.
+    fn register(
         &mut self,
         function: &Function,
         variable: &TrackedVariable,
         location: Location,
         reg: PhysReg,
-    ) {
+    ) -> Operand {
         let target = function.target();
-        let narrow = target
-            .reg_part(reg)
-            .filter(|part| part.bytes < 8 && target.dwarf_number(reg).is_some());
-        let Some(RegPart { bytes, .. }) = narrow.filter(|_| location.form != Form::Plain) else {
-            return;
-        };
+        let narrow =
+            target.reg_part(reg).filter(|part| part.bytes < 8 && location.form != Form::Plain);
+        let Some(RegPart { root, offset, bytes }) = narrow else { return Operand::read(reg) };
+        if offset != 0 {
+            self.ops.extend([Op::with(dw::CONSTU, 8 * u64::from(offset)), Op::new(dw::SHR)]);
+        }
         let carries_only_upwards = |op: &Op| {
             matches!(
                 op.code,
@@ -223,9 +221,11 @@ impl Speller {
                     && ops.iter().all(carries_only_upwards)
             }
         };
-        if !is_harmless {
+        if !is_harmless || target.dwarf_number(reg).is_none() {
             self.ops.extend([Op::with(dw::CONSTU, (1 << (8 * bytes)) - 1), Op::new(dw::AND)]);
         }
+        let mut names = std::iter::once(&reg).chain(target.root_members(root)).copied();
+        Operand::read(names.find(|&name| target.dwarf_number(name).is_some()).unwrap_or(reg))
     }
 
     /// Adds the offset from an anchor to `address`, and returns the anchor.
