@@ -12,8 +12,18 @@ struct Visit {
     end: u32,
     /// Leads to the outermost loop found so far around the block.
     collapsed_into: u32,
-    /// Heads a list in `side_entries`.
+    /// Heads the list of the edges that jump into this block's loop past its header.
     side_entries: u32,
+    /// Heads the list of the forward and cross edges whose ends have this block as their nearest common ancestor.
+    /// No loop below it can hold both ends, so they wait here, and a deep nest does not hand them up level by level.
+    waiting: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct ListedEdge {
+    from: Block,
+    to: Block,
+    next: u32,
 }
 
 #[derive(Debug, Default)]
@@ -24,8 +34,7 @@ pub(super) struct LoopFinder {
     /// Blocks being searched, each with the number of successors still to try.
     stack: Vec<(Block, u32)>,
     pending: Vec<Block>,
-    /// Linked lists of the blocks that jump into a loop past its header.
-    side_entries: Vec<(Block, u32)>,
+    edges: Vec<ListedEdge>,
     next_position: Vec<u32>,
 }
 
@@ -38,8 +47,8 @@ impl LoopFinder {
     ) {
         refill(&mut cfg.enclosing, count, NONE);
         refill(&mut cfg.loop_size, count, 0);
+        self.edges.clear();
         self.search(count, successors);
-        self.side_entries.clear();
         for index in (0..self.preorder.len()).rev() {
             self.collapse(self.preorder[index], cfg);
         }
@@ -47,7 +56,13 @@ impl LoopFinder {
     }
 
     fn search<'a>(&mut self, count: usize, successors: impl Fn(Block) -> &'a [Edge]) {
-        let unvisited = Visit { first: NONE, end: NONE, collapsed_into: NONE, side_entries: NONE };
+        let unvisited = Visit {
+            first: NONE,
+            end: NONE,
+            collapsed_into: NONE,
+            side_entries: NONE,
+            waiting: NONE,
+        };
         refill(&mut self.visits, count, unvisited);
         self.preorder.clear();
         self.postorder.clear();
@@ -69,9 +84,35 @@ impl LoopFinder {
                 }
                 Some((block, left)) => {
                     *left -= 1;
-                    next = Some(successors(*block)[*left as usize].to);
+                    let (from, to) = (*block, successors(*block)[*left as usize].to);
+                    if self.visits[to.index()].end != NONE {
+                        self.hold_back(from, to);
+                    }
+                    next = Some(to);
                 }
             }
+        }
+    }
+
+    /// Leaves an edge to a finished block with the nearest common ancestor of its ends.
+    fn hold_back(&mut self, from: Block, to: Block) {
+        let first = |block: Block| self.visits[block.index()].first;
+        let above = self.stack.partition_point(|&(block, _)| first(block) < first(to));
+        let list = &mut self.visits[self.stack[above - 1].0.index()].waiting;
+        let next = std::mem::replace(list, self.edges.len() as u32);
+        self.edges.push(ListedEdge { from, to, next });
+    }
+
+    /// Hands each edge that waits at `ancestor` to the outermost loop found so far around its target.
+    fn release_edges(&mut self, ancestor: Block) {
+        let mut link = self.visits[ancestor.index()].waiting;
+        while let Some(&ListedEdge { to, next, .. }) = self.edges.get(link as usize) {
+            let entered = self.outermost(to);
+            if entered != to {
+                let list = &mut self.visits[entered.index()].side_entries;
+                self.edges[link as usize].next = std::mem::replace(list, link);
+            }
+            link = next;
         }
     }
 
@@ -90,6 +131,7 @@ impl LoopFinder {
 
     /// Gathers the loop that `header` heads, if any, by walking back from its back edges.
     fn collapse(&mut self, header: Block, cfg: &mut Cfg) {
+        self.release_edges(header);
         let descendants = self.visits[header.index()].first..self.visits[header.index()].end;
         let is_latch = |block: &&Block| descendants.contains(&self.visits[block.index()].first);
         self.pending.extend(cfg.predecessors(header).iter().filter(is_latch));
@@ -97,13 +139,7 @@ impl LoopFinder {
         while let Some(block) = self.pending.pop() {
             let member = self.outermost(block);
             let visit = self.visits[member.index()];
-            if member == header || visit.first == NONE {
-                continue;
-            }
-            if !descendants.contains(&visit.first) {
-                let list = &mut self.visits[header.index()].side_entries;
-                self.side_entries.push((member, *list));
-                *list = self.side_entries.len() as u32 - 1;
+            if member == header || !descendants.contains(&visit.first) {
                 continue;
             }
             self.visits[member.index()].collapsed_into = header.0;
@@ -111,8 +147,8 @@ impl LoopFinder {
             size += cfg.loop_size[member.index()].max(1);
             self.pending.extend(cfg.predecessors(member));
             let mut link = visit.side_entries;
-            while let Some(&(source, next)) = self.side_entries.get(link as usize) {
-                self.pending.push(source);
+            while let Some(&ListedEdge { from, next, .. }) = self.edges.get(link as usize) {
+                self.pending.push(from);
                 link = next;
             }
         }
