@@ -10,7 +10,7 @@ use super::{aarch64, x86};
 #[derive(Clone, Copy)]
 pub(super) enum AddressForm {
     None,
-    /// The operand is an offset from `min` to `max`.
+    /// The operand is an offset from `min` to `max`, and follows the base.
     Offset {
         operand: u8,
         min: i16,
@@ -54,7 +54,11 @@ impl Immediates {
         match self.forms[usize::from(*row) - 1] {
             AddressForm::None => {}
             AddressForm::Offset { operand, min, max } => {
-                check_range(check, inst, operand.into(), min.into(), max.into());
+                // An offset from a stack object is made to fit when the frame is laid out.
+                let operand = usize::from(operand);
+                if !matches!(function.operand(inst, operand - 1), Some(Operand::Frame(_))) {
+                    check_range(check, inst, operand, min.into(), max.into());
+                }
             }
             AddressForm::Scaled { operand } => {
                 let operand = usize::from(operand);
