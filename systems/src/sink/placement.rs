@@ -192,8 +192,24 @@ impl Placer {
         let (from, to) = (self.sites.block(step.from), self.sites.block(step.to));
         // What is defined above a loop lives all through it anyway.
         let header = cfg.loops_around(to).next().map_or(Site(0), |header| self.sites.of(header));
+        let reads_physical = |operand: Operand| {
+            operand.as_physical().is_some_and(|reg| reg != PhysReg::NONE)
+                && operand.as_reg().is_some_and(|details| !details.is_def())
+        };
         let is_prolonged = |&(reg, details): &(VirtReg, RegOperand)| {
-            !details.is_def() && uses.definitions(reg).iter().any(|it| self.home(it.inst) >= header)
+            let is_needed_there = |it: &Mention| self.sites.dominates(step.to, self.home(it.inst));
+            let can_follow = |it: &Mention| {
+                uses.uses(reg).len() == 1
+                    && self.home(it.inst) == step.from
+                    && freedom(function, it.inst) == Freedom::Free
+                    && !function.operands(it.inst).any(reads_physical)
+            };
+            !details.is_def()
+                && !uses.uses(reg).last().is_some_and(is_needed_there)
+                && uses
+                    .definitions(reg)
+                    .iter()
+                    .any(|it| self.home(it.inst) >= header && !can_follow(it))
         };
         let registers = function.operands(step.inst).filter_map(virtual_operand);
         if registers.filter(is_prolonged).count() <= 1

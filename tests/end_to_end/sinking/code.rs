@@ -54,9 +54,17 @@ fn physical_registers_hold_an_instruction_unless_they_are_constant_or_dead() {
 
 #[test]
 fn two_registers_are_not_kept_alive_for_a_block_that_always_runs() {
-    let head = "%2:gr64 = COPY $rdi\n%1:gr64 = LEA64r %0, 1, %2, 0, $noreg";
+    let head = "%2:gr64 = COPY $rdi\n%3:gr64 = COPY $rdi\n%1:gr64 = LEA64r %3, 1, %2, 0, $noreg";
     assert_eq!(home_of(head, USE, ""), 1);
     assert_eq!(home_of(head, "", USE), 0);
+}
+
+#[test]
+fn a_register_that_lives_on_or_follows_is_no_reason_to_stay() {
+    let add = "%3:gr64 = COPY $rdi\n%1:gr64 = LEA64r %3, 1, %2, 0, $noreg";
+    assert_eq!(home_of(&format!("%2:gr64 = MOV64ri 1\n{add}"), "", USE), 2);
+    let both = format!("{USE}\nTEST64rr %2, %2, implicit-def $eflags");
+    assert_eq!(home_of(&format!("%2:gr64 = COPY $rdi\n{add}"), "", &both), 2);
 }
 
 #[test]
