@@ -21,12 +21,13 @@ pub struct Text<'a, 'file> {
     module: &'a Module<'file>,
     /// Their indices in the module, ascending.
     functions: Vec<usize>,
+    on_done: &'a (dyn Fn(usize) + Sync),
 }
 
 impl<'a, 'file> Text<'a, 'file> {
     /// Every function of `module`.
     pub fn new(module: &'a Module<'file>) -> Self {
-        Self { module, functions: (0..module.function_count()).collect() }
+        Self { module, functions: (0..module.function_count()).collect(), on_done: &drop }
     }
 
     /// The functions with these names, in the module's order.
@@ -42,7 +43,12 @@ impl<'a, 'file> Text<'a, 'file> {
         let mut functions = found.collect::<Result<Vec<_>, _>>()?;
         functions.sort_unstable();
         functions.dedup();
-        Ok(Self { module, functions })
+        Ok(Self { module, functions, on_done: &drop })
+    }
+
+    /// Has `on_done` called with each function's index in the module, once that function is finished.
+    pub fn with_progress(self, on_done: &'a (dyn Fn(usize) + Sync)) -> Self {
+        Self { on_done, ..self }
     }
 
     /// The functions' indices in the module.
@@ -69,6 +75,7 @@ impl<'a, 'file> Text<'a, 'file> {
         let mut writing = started.elapsed();
         let target_options = workers.pipeline().subtarget_options().cloned();
         workers.run(&View { text: self, emit, target_options }, |index, result| {
+            (self.on_done)(self.functions[index]);
             match result {
                 Ok(output) if problems.is_empty() => {
                     let started = Instant::now();

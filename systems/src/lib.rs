@@ -8,6 +8,7 @@ pub mod check;
 pub mod dominators;
 pub mod encode;
 pub mod expand;
+pub mod explain;
 mod failure;
 pub mod generate;
 pub mod live_debug_values;

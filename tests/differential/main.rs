@@ -3,6 +3,7 @@
 mod check;
 mod expansion;
 mod locations_under_gdb;
+mod presentation;
 mod sample;
 mod sinking;
 mod targets;

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use mirecs::engine::ir::{Function, Inst};
@@ -13,6 +12,7 @@ use serde::Serialize;
 
 use crate::input::{Input, Reading};
 use crate::output::Output;
+use crate::progress::Progress;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -72,7 +72,7 @@ struct Findings {
 
 /// One function, in the file that it came from.
 #[derive(Clone, Copy)]
-struct Side<'a, 'file>(&'a Module<'file>, &'a Function);
+pub struct Side<'a, 'file>(pub &'a Module<'file>, pub &'a Function);
 
 impl Side<'_, '_> {
     fn place(self, inst: Inst) -> Place {
@@ -84,42 +84,44 @@ impl Side<'_, '_> {
 
 pub fn main(arguments: &Arguments) -> Result<()> {
     let Arguments { before, after, reading, .. } = arguments;
-    ensure!(before != "-" || after != "-", "only one of the two files can be standard input");
-    let inputs = [Input::read(before)?, Input::read(after)?];
+    let progress = Progress::start();
+    let inputs = [Input::read_beside(before, after)?, Input::read(after)?];
     let (before, after) = (reading.module(&inputs[0])?, reading.module(&inputs[1])?);
     let mut counterparts: HashMap<_, _> = (reading.select(&after)?.functions().iter())
         .map(|&index| (after.function_name(index), index))
         .collect();
-    let lacks = |module: &Module, name: &str| anyhow!("{} has no function '{name}'", module.name());
 
     let mut findings = Findings { losses: arguments.losses.then(Vec::new), ..Findings::default() };
     let mut parser = Parser::default();
-    for &index in reading.select(&before)?.functions() {
+    let chosen = reading.select(&before)?;
+    progress.expect(&before, chosen.functions());
+    for &index in chosen.functions() {
         let name = before.function_name(index);
         let counterpart = counterparts.remove(&name).ok_or_else(|| lacks(&after, &name))?;
         let (old, new) = (parser.parse(&before, index)?, parser.parse(&after, counterpart)?);
         let added = findings.add(Side(&before, &old), Side(&after, &new));
         added.with_context(|| format!("cannot compare function '{name}'"))?;
+        progress.advance(&before, index);
     }
+    drop(progress);
     if let Some(name) = counterparts.keys().min() {
         return Err(lacks(&before, name));
     }
 
-    let mut output = Output::create(Path::new("-"))?;
     let text = match arguments.json {
         true => serde_json::to_string(&findings)? + "\n",
         false => findings.to_string(),
     };
-    output.writer().write_all(text.as_bytes()).map_err(|error| output.blame(error))?;
     // A reader that stops early must not turn a failed check into a success.
-    let written = output.commit();
+    let written = Output::print(&text);
     ensure!(findings.wrong.is_empty(), "{} has wrong locations", after.name());
     written
 }
 
 impl Findings {
     fn add<'file>(&mut self, before: Side<'_, 'file>, after: Side<'_, 'file>) -> Result<()> {
-        let report = check(before.1, after.1).map_err(|error| explain(error, before, after))?;
+        let report =
+            check(before.1, after.1).map_err(|error| explain_mismatch(error, before, after))?;
         let subject = |stretch: &Stretch| Subject {
             function: before.1.name().to_owned(),
             block: mir::block_text(before.1, before.1.block_of(stretch.first)),
@@ -149,7 +151,13 @@ impl Findings {
     }
 }
 
-fn explain<'file>(
+/// The error for a function that only one of two files has.
+pub fn lacks(module: &Module, name: &str) -> anyhow::Error {
+    anyhow!("{} has no function '{name}'", module.name())
+}
+
+/// The error for two functions whose code differs, with the first difference.
+pub fn explain_mismatch<'file>(
     mismatch: Mismatch,
     before: Side<'_, 'file>,
     after: Side<'_, 'file>,

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use mirecs::engine::mir::Module;
 use mirecs::engine::target::Triple;
 use mirecs::text::Text;
@@ -41,6 +41,12 @@ pub struct Input {
 }
 
 impl Input {
+    /// Reads a file that is to be compared with `other`.
+    pub fn read_beside(path: &Path, other: &Path) -> Result<Self> {
+        ensure!(path != "-" || other != "-", "only one of the two files can be standard input");
+        Self::read(path)
+    }
+
     /// Reads a file, or standard input for `-`.
     pub fn read(path: &Path) -> Result<Self> {
         let (name, bytes) = if path == "-" {

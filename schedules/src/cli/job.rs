@@ -11,6 +11,7 @@ use mirecs::{Pipeline, Timings, Workers, text};
 
 use crate::input::{Input, Reading};
 use crate::output::Output;
+use crate::progress::Progress;
 
 /// The input, and how to work through it.
 #[derive(clap::Args)]
@@ -30,10 +31,12 @@ pub struct Job {
 impl Job {
     /// Runs the pipeline that `choose` picks for the input, and writes what it emits to `output`.
     pub fn run(&self, output: &Path, choose: impl FnOnce(&Module) -> Pipeline) -> Result<()> {
-        let started = Instant::now();
+        let (started, progress) = (Instant::now(), Progress::start());
         let input = Input::read(&self.input)?;
         let module = self.reading.module(&input)?;
-        let text = self.reading.select(&module)?;
+        let advance = |function| progress.advance(&module, function);
+        let text = self.reading.select(&module)?.with_progress(&advance);
+        progress.expect(&module, text.functions());
         let mut timings = Timings::default();
         timings.add("parse", started.elapsed());
 
@@ -47,6 +50,7 @@ impl Job {
             text::Error::Write(error) => output.blame(error),
         })?;
         timings.merge(&workers.timings());
+        drop(progress);
 
         let started = Instant::now();
         output.commit()?;

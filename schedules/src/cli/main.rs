@@ -1,12 +1,17 @@
 //! The `mirecs` program. Each subcommand is a module with its `Arguments` and a `main`.
 
 mod check;
+mod explain;
 mod generate;
 mod input;
 mod job;
+mod locating;
 mod output;
+mod progress;
+mod report;
 mod run;
 mod verify;
+mod wording;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -27,6 +32,10 @@ enum Command {
     Verify(verify::Arguments),
     /// Judge the variable locations that a livedebugvalues pass gave
     Check(check::Arguments),
+    /// Say where a variable is, and why it is optimised out elsewhere
+    Explain(explain::Arguments),
+    /// Draw every variable's locations in one HTML page
+    Report(report::Arguments),
     /// Make up valid MIR from a seed
     Gen(generate::Arguments),
 }
@@ -36,6 +45,8 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::main(&arguments),
         Command::Verify(arguments) => verify::main(&arguments),
         Command::Check(arguments) => check::main(&arguments),
+        Command::Explain(arguments) => explain::main(&arguments),
+        Command::Report(arguments) => report::main(&arguments),
         Command::Gen(arguments) => generate::main(&arguments),
     };
     outcome.map_or_else(|error| fail(&error), |()| ExitCode::SUCCESS)

@@ -32,6 +32,18 @@ impl Output {
         Ok(Self { path: path.to_owned(), buffer: BufWriter::with_capacity(BUFFER_BYTES, staging) })
     }
 
+    /// Adds to what is written.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.buffer.write_all(bytes).map_err(|error| self.blame(error))
+    }
+
+    /// Writes `text`, and nothing else, to standard output.
+    pub fn print(text: &str) -> Result<()> {
+        let mut output = Self::create(Path::new("-"))?;
+        output.write(text.as_bytes())?;
+        output.commit()
+    }
+
     /// Where to write.
     pub fn writer(&mut self) -> &mut (impl Write + Send + use<>) {
         &mut self.buffer
