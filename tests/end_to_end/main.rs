@@ -3,6 +3,8 @@
 mod check;
 mod command_line;
 mod expansion;
+mod explain;
+mod identities;
 mod jit;
 mod sinking;
 mod verify;
