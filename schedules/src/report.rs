@@ -7,6 +7,9 @@ use mirecs_engine::ir::Function;
 use mirecs_engine::mir::{self, Module};
 use mirecs_systems::Diagnostic;
 
+/// How much of its line a report keeps. A huge instruction can have a report for each operand.
+const KEPT_BYTES: usize = 1024;
+
 /// A [`Diagnostic`] that no longer needs its function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
@@ -22,7 +25,7 @@ pub struct Report {
     pub file: Option<String>,
     /// The line of that file.
     pub line: Option<u32>,
-    /// The text of that line, or else of the instruction.
+    /// The start of that line, or else of the instruction.
     pub text: Option<String>,
 }
 
@@ -30,6 +33,7 @@ impl Report {
     /// Describes a fault of `function`, with the module that it was read from, if any.
     pub fn new(function: &Function, diagnostic: Diagnostic, module: Option<&Module>) -> Self {
         let source = module.and_then(|module| module.line(diagnostic.source_line));
+        let shortened = |line: &str| line[..line.floor_char_boundary(KEPT_BYTES)].to_owned();
         let printed = || diagnostic.inst.map(|inst| mir::inst_text(function, inst));
         Self {
             rule: diagnostic.rule,
@@ -38,7 +42,7 @@ impl Report {
             block: diagnostic.block.map(|block| mir::block_text(function, block)),
             file: module.map(|module| module.name().to_owned()),
             line: source.map(|_| diagnostic.source_line),
-            text: source.map(str::to_owned).or_else(printed),
+            text: source.map(shortened).or_else(printed),
         }
     }
 

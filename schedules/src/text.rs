@@ -202,10 +202,17 @@ pub struct Problems(pub Vec<Problem>);
 
 impl Problems {
     /// Every problem with its place, with or without a terminal's colours.
+    ///
+    /// The wrong stage or target is a fault of the whole file, so only its first report is shown.
     pub fn render(&self, colour: bool) -> String {
-        let rendered = self.0.iter().map(|problem| match problem {
-            Problem::Unreadable(error) => error.render(colour),
-            Problem::Rejected(report) => report.render(colour),
+        let mut has_blamed_file = false;
+        let rendered = self.0.iter().filter_map(|problem| match problem {
+            Problem::Unreadable(error) => Some(error.render(colour)),
+            Problem::Rejected(report) => {
+                let blames_file = matches!(report.rule, "wrong-stage" | "wrong-target");
+                let is_repeat = blames_file && mem::replace(&mut has_blamed_file, true);
+                (!is_repeat).then(|| report.render(colour))
+            }
         });
         rendered.collect::<Vec<_>>().join("\n\n")
     }

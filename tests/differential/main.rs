@@ -7,4 +7,5 @@ mod presentation;
 mod sample;
 mod sinking;
 mod targets;
+mod text;
 mod verifier;

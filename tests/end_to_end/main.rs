@@ -6,5 +6,6 @@ mod expansion;
 mod explain;
 mod identities;
 mod jit;
+mod input;
 mod sinking;
 mod verify;

@@ -1,5 +1,6 @@
 //! Reading input files, and the options that say how.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -50,11 +51,22 @@ impl Input {
     /// Reads a file, or standard input for `-`.
     pub fn read(path: &Path) -> Result<Self> {
         let (name, bytes) = if path == "-" {
-            let mut bytes = Vec::new();
-            ("<stdin>".to_owned(), io::stdin().read_to_end(&mut bytes).map(|_| bytes))
+            ("<stdin>".to_owned(), read_limited(io::stdin(), 0))
         } else {
-            (path.display().to_string(), std::fs::read(path))
+            let read = |file: File| read_limited(&file, file.metadata()?.len());
+            (path.display().to_string(), File::open(path).and_then(read))
         };
         Ok(Self { bytes: bytes.with_context(|| format!("cannot read {name}"))?, name })
     }
+}
+
+/// Reads no more than a module can hold. `known_size` is 0 for a stream.
+fn read_limited(source: impl Read, known_size: u64) -> io::Result<Vec<u8>> {
+    if known_size > Module::MAX_BYTES {
+        return Err(io::Error::other("the file is larger than the limit of 4 GiB"));
+    }
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(known_size as usize)?;
+    source.take(Module::MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

@@ -2,13 +2,20 @@
 
 use super::cursor::Cursor;
 use crate::debug::Op;
-use crate::mir::error::Parsed;
+use crate::mir::error::{Parsed, fail};
 use crate::mir::words::{ENCODINGS, OPERATION_FAMILIES, OPERATIONS, argument_count, meaning};
+
+/// A numbered expression is printed in full at each use, so a longer one could make the output quadratic.
+const MAX_OPERATIONS: usize = 4096;
 
 /// Appends the operations of the list in parentheses at the cursor.
 pub(super) fn operations(cursor: &mut Cursor, ops: &mut Vec<Op>, may_wrap: bool) -> Parsed {
+    let limit = ops.len() + MAX_OPERATIONS;
     cursor.list(|cursor| {
         let start = cursor.at;
+        if ops.len() == limit {
+            return fail(start, format_args!("more than {MAX_OPERATIONS} operations"));
+        }
         let Ok(code) = u16::try_from(element(cursor, may_wrap)?) else {
             return cursor.reject(start, "unknown DWARF operation");
         };

@@ -8,7 +8,7 @@ use super::yaml::Yaml;
 use crate::debug::Node;
 use crate::ir::{FrameIndex, FrameObject, FrameVariable, Str};
 use crate::mir::error::{Parsed, fail};
-use crate::mir::words::{OBJECT_KINDS, is_plain_name, meaning};
+use crate::mir::words::{OBJECT_KINDS, meaning};
 use crate::table::Id;
 
 /// Calls `item` for each of the values that llc prints end to end, as in `'!1!2'`.
@@ -38,8 +38,8 @@ impl<'a> Reader<'a, '_> {
         if cursor.eat(".") {
             // llc prints the name without quotes, whatever it holds.
             let name = &self.function.strings[self.function.frame[object].name];
-            if !name.contains('\n') && !is_plain_name(name) {
-                cursor.eat(name);
+            if cursor.sees(name) && !name.contains('\n') {
+                cursor.at += name.len();
             }
             cursor.name();
         }

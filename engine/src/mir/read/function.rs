@@ -138,7 +138,9 @@ impl<'a> Reader<'a, '_> {
         }
         keys.read("callSites", |yaml| self.call_sites(yaml))?;
         keys.read("calledGlobals", |yaml| self.called_globals(yaml))?;
-        keys.read("debugValueSubstitutions", |yaml| self.substitutions(yaml))?;
+        // Since LLVM 20, llc always prints `noPhis`, so a file that has it only kept an old layout.
+        let is_old = self.module.has_old_subregisters && keys.get("noPhis").is_none();
+        keys.read("debugValueSubstitutions", |yaml| self.substitutions(yaml, is_old))?;
 
         self.keep_register_order();
 

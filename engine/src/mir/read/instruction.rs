@@ -13,6 +13,9 @@ use crate::target::{Opcode, OpcodeFlags};
 const OPAQUE_ATTACHMENTS: [&str; 5] =
     ["heap-alloc-marker", "pcsections", "mmra", "cfi-type", "deactivation-symbol"];
 
+/// Those, two labels, a number and a location.
+const MAX_ATTACHMENTS: usize = OPAQUE_ATTACHMENTS.len() + 4;
+
 /// Whether the cursor is past the operands and attachments.
 #[inline(always)]
 fn sees_end(cursor: &Cursor) -> bool {
@@ -37,8 +40,13 @@ impl<'a> Reader<'a, '_> {
         }
         let Parser { operands, recent_operands, .. } = self.scratch;
         let mut row = self.function.new_sharing_row(opcode, operands, recent_operands);
+        let mut attachment_count = 0;
         while has_more {
+            if attachment_count == MAX_ATTACHMENTS {
+                return fail(cursor.at, "the instruction repeats an attachment");
+            }
             self.attachment(cursor, &mut row)?;
+            attachment_count += 1;
             has_more = cursor.eat_mark(",");
         }
         if cursor.eat("::") {
@@ -113,7 +121,12 @@ impl<'a> Reader<'a, '_> {
     #[inline(always)]
     fn attachment(&mut self, cursor: &mut Cursor<'a>, row: &mut InstRow) -> Parsed {
         if cursor.eat_keyword("debug-location") {
-            *row = row.with_location(self.debug_location(cursor)?);
+            // Fields may wrap in the IR, but not in a body.
+            let is_inline = cursor.peek_ahead(1) == b'D';
+            let mut line =
+                if is_inline { cursor.within(cursor.at, cursor.line_end()) } else { *cursor };
+            *row = row.with_location(self.debug_location(&mut line)?);
+            cursor.at = line.at;
         } else if cursor.eat_keyword("debug-instr-number") {
             self.function.set_number(row, InstNumber(cursor.unsigned()?));
         } else {
@@ -166,8 +179,7 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    fn inline_location(&mut self, outer: &mut Cursor<'a>) -> Parsed<DebugLoc> {
-        let cursor = &mut outer.within(outer.at, outer.line_end());
+    fn inline_location(&mut self, cursor: &mut Cursor<'a>) -> Parsed<DebugLoc> {
         let (mut location, mut scope) = (Location::default(), None);
         let mut is_lost = false;
         self.scratch.open_locations.clear();
@@ -181,10 +193,7 @@ impl<'a> Reader<'a, '_> {
                     true => DebugLoc::NONE,
                     false => self.function.inline_locations.intern(whole).into(),
                 };
-                let Some(inlined) = self.scratch.open_locations.pop() else {
-                    outer.at = cursor.at;
-                    return Ok(id);
-                };
+                let Some(inlined) = self.scratch.open_locations.pop() else { return Ok(id) };
                 (location, scope) = (Location { inlined_at: id, ..inlined.0 }, inlined.1);
                 continue;
             };

@@ -65,7 +65,7 @@ impl<'a, const N: usize> Keys<'a, N> {
         yaml.mapping(|yaml, key| {
             let start = yaml.cursor.at.saturating_sub(key.len() + 1);
             let Some(index) = (next..N).chain(0..next).find(|&index| schema[index].0 == key) else {
-                return if key == "hasEHCatchret" { fail(start, OLD_LLVM) } else { Ok(false) };
+                return Ok(false);
             };
             if values[index].is_some() {
                 return fail(start, format_args!("the key '{key}' is given twice"));
@@ -119,9 +119,6 @@ impl<'a, const N: usize> Keys<'a, N> {
         }
     }
 }
-
-const OLD_LLVM: &str = "this MIR is from LLVM 20 or older, whose opcodes and subregister numbers \
-                        differ from LLVM 22's: make it again with llc-22";
 
 /// A single line without its comment and final blanks. One with quotes before a `#` keeps it.
 fn without_comment(line: &str) -> &str {

@@ -18,6 +18,7 @@ mod operand;
 mod records;
 mod register;
 mod source;
+mod version;
 mod yaml;
 
 pub(super) use cursor::unquote;

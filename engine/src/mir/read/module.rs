@@ -12,10 +12,11 @@ use super::facts::Facts;
 use super::keys;
 use super::metadata::Nodes;
 use super::numbering::Numbering;
+use super::version;
 use super::yaml::Yaml;
 use crate::debug::{Metadata, Node};
 use crate::mir::error::{Error, Fault, Parsed, count_lines, fail};
-use crate::target::Triple;
+use crate::target::{Arch, Triple};
 
 /// Where a function's text is.
 #[derive(Clone, Debug)]
@@ -35,6 +36,8 @@ pub struct Module<'a> {
     pub(super) documents: Vec<Document>,
     triple: Triple,
     triple_text: &'a str,
+    /// Whether an llc that numbers subregister indices differently printed it.
+    pub(super) has_old_subregisters: bool,
     metadata: Arc<Metadata>,
     pub(super) node_numbers: Numbering,
     /// Each node's number, and the offset of its text.
@@ -46,6 +49,9 @@ pub struct Module<'a> {
 }
 
 impl<'a> Module<'a> {
+    /// The size of the largest file that can be read: offsets into it are 32 bits.
+    pub const MAX_BYTES: u64 = u32::MAX as u64;
+
     /// Splits a file and reads its debug metadata. `name` is for errors, and `default_triple`
     /// serves a file that names no triple.
     pub fn read(
@@ -59,9 +65,13 @@ impl<'a> Module<'a> {
         if ir.is_none() && documents.is_empty() {
             return Err(Error::in_file(name, "the file holds no MIR"));
         }
+        if let Some(Document { range, .. }) = documents.first() {
+            let first = Cursor { text: &text[..range.end], at: range.start };
+            version::check_keys(first).map_err(place)?;
+        }
         let range = ir.clone().unwrap_or_default();
         let head = Head::read(Cursor { text: &text[..range.end], at: range.start });
-        let Head { triple, triple_text, mut nodes, definitions } = head.map_err(place)?;
+        let Head { triple, triple_text, layout, mut nodes, definitions } = head.map_err(place)?;
         let Some(triple) = triple.or(default_triple) else {
             let message = "the file names no target triple: give one with --triple";
             return Err(Error::in_file(name, message));
@@ -78,6 +88,8 @@ impl<'a> Module<'a> {
             documents,
             triple,
             triple_text,
+            has_old_subregisters: triple.arch == Arch::AArch64
+                && layout.is_some_and(version::is_old_aarch64_layout),
             definitions: definitions.collect::<Parsed<_>>().map_err(place)?,
             metadata: Arc::new(metadata),
             node_numbers: nodes.numbers,
@@ -135,7 +147,9 @@ impl<'a> Module<'a> {
             let later = memchr_iter(b'\n', self.text.as_bytes()).map(|end| end as u32 + 1);
             std::iter::once(0).chain(later).collect()
         });
-        self.text[*starts.get(number.checked_sub(1)? as usize)? as usize..].lines().next()
+        let start = *starts.get(number.checked_sub(1)? as usize)? as usize;
+        let end = starts.get(number as usize).map_or(self.text.len(), |&next| next as usize);
+        (start < end).then(|| self.text[start..end].trim_end_matches(['\r', '\n']))
     }
 
     /// Appends the IR document, if there is one. Only its line ends may change, to `\n`.
@@ -163,6 +177,9 @@ impl<'a> Module<'a> {
 }
 
 fn not_mir(what: &str, name: &str) -> String {
+    // The command is for pasting, so it has no name that a shell or llc would take for more.
+    let is_plain = |next: char| next.is_alphanumeric() || "/._-+".contains(next);
+    let name = if name.chars().all(is_plain) && !name.starts_with('-') { name } else { "FILE" };
     format!(
         "this is LLVM {what}, not MIR: make MIR from it with \
          `llc-22 -stop-before=livedebugvalues {name} -o out.mir`"
@@ -172,7 +189,7 @@ fn not_mir(what: &str, name: &str) -> String {
 fn decode<'a>(name: &str, bytes: &'a [u8]) -> Result<&'a str, Error> {
     if bytes.starts_with(b"BC\xc0\xde") || bytes.starts_with(b"\xde\xc0\x17\x0b") {
         return Err(Error::in_file(name, not_mir("bitcode", name)));
-    } else if u32::try_from(bytes.len()).is_err() {
+    } else if bytes.len() as u64 > Module::MAX_BYTES {
         return Err(Error::in_file(name, "the file is larger than the limit of 4 GiB"));
     }
     match str::from_utf8(bytes) {
@@ -225,7 +242,7 @@ fn split(name: &str, text: &str) -> Parsed<(Option<Range<usize>>, Vec<Document>)
 }
 
 fn sees_ir(cursor: Cursor) -> bool {
-    let openings = [";", "source_filename", "target ", "define ", "declare ", "@"];
+    let openings = [";", "source_filename", "target ", "define ", "declare ", "@", "%", "$", "!"];
     openings.iter().any(|opening| cursor.sees(opening))
 }
 
@@ -243,6 +260,8 @@ fn without_final_comments(mut ir: &str) -> &str {
 struct Head<'a> {
     triple: Option<Triple>,
     triple_text: &'a str,
+    /// The place after `target datalayout`.
+    layout: Option<Cursor<'a>>,
     nodes: Nodes<'a>,
     /// Each function's name, and the place of its `!dbg` node.
     definitions: Vec<(Cow<'a, str>, Option<Cursor<'a>>)>,
@@ -253,6 +272,7 @@ impl<'a> Head<'a> {
         let mut head = Self {
             triple: None,
             triple_text: "",
+            layout: None,
             nodes: Nodes::new(cursor),
             definitions: Vec::new(),
         };
@@ -264,20 +284,27 @@ impl<'a> Head<'a> {
                     let name = unquote(global_name(&mut cursor)?);
                     head.definitions.push((name, debug_attachment(&mut cursor)));
                 }
-                b't' if cursor.eat_keyword("target") && cursor.eat_keyword("triple") => {
-                    cursor.expect("=")?;
-                    let start = cursor.at;
-                    head.triple_text = cursor.ir_name()?.trim_matches('"');
-                    head.triple = match head.triple_text {
-                        "" => None,
-                        triple => Some(Triple::parse(triple).or_else(|error| fail(start, error))?),
-                    };
-                }
+                b't' if cursor.eat_keyword("target") => head.target(&mut cursor)?,
                 _ => {}
             }
             cursor.next_line();
         }
         Ok(head)
+    }
+
+    fn target(&mut self, cursor: &mut Cursor<'a>) -> Parsed {
+        if cursor.eat_keyword("datalayout") {
+            self.layout = Some(*cursor);
+        } else if cursor.eat_keyword("triple") {
+            cursor.expect("=")?;
+            let start = cursor.at;
+            self.triple_text = cursor.ir_name()?.trim_matches('"');
+            self.triple = match self.triple_text {
+                "" => None,
+                triple => Some(Triple::parse(triple).or_else(|error| fail(start, error))?),
+            };
+        }
+        Ok(())
     }
 }
 

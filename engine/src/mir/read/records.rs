@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::function::Reader;
+use super::version;
 use super::yaml::Yaml;
 use crate::debug::{IdentityError, Substitution, ValueRef};
 use crate::ir::{ArgumentRegister, Block, CalledGlobal, Constant, Inst, JumpTable, Str};
@@ -155,7 +156,8 @@ impl<'a> Reader<'a, '_> {
         })
     }
 
-    pub fn substitutions(&mut self, yaml: &mut Yaml<'a>) -> Parsed {
+    /// `is_old` says that subregister indices are not numbered as in LLVM 22.
+    pub fn substitutions(&mut self, yaml: &mut Yaml<'a>, is_old: bool) -> Parsed {
         const KEYS: [&str; 5] = ["srcinst", "srcop", "dstinst", "dstop", "subreg"];
         yaml.sequence(|yaml| {
             let (start, mut values) = (yaml.cursor.at, [None; 5]);
@@ -170,6 +172,9 @@ impl<'a> Reader<'a, '_> {
             else {
                 return fail(start, format_args!("a substitution needs {}", KEYS.join(", ")));
             };
+            if is_old && subreg != 0 {
+                return version::refuse_subregister(start);
+            }
             let (from, to) =
                 (ValueRef::new(source, source_operand), ValueRef::new(target, operand));
             self.function.substitute(Substitution { from, to, subreg }).or_else(|error| {

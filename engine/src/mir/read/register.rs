@@ -5,9 +5,12 @@ use super::function::Reader;
 use super::yaml::Yaml;
 use crate::ir::{FunctionLiveIn, Operand, Reg, RegFlags, RegOperand, Str, VirtReg, VirtRegInfo};
 use crate::mir::error::{Parsed, fail};
-use crate::mir::words::is_name_byte;
+use crate::mir::words::{is_name_byte, type_bytes};
 use crate::table::{Id, ids_in};
 use crate::target::{PhysReg, SubRegIndex};
+
+/// More than any type needs. A register's type is printed at each mention.
+const MAX_TYPE_BYTES: usize = 64;
 
 /// Moves past one flag of a register operand.
 #[inline(always)]
@@ -75,8 +78,12 @@ impl<'a> Reader<'a, '_> {
                 operand.tied_def = Some(cursor.unsigned()?);
                 cursor.expect(")")?;
             } else {
-                let ty = self.intern(cursor.parenthesised(false)?);
-                self.function.virtual_registers[only_virtual()?.index()].generic_type = ty;
+                let (start, ty) = (cursor.at, cursor.parenthesised(false)?);
+                let reg = only_virtual()?;
+                if ty.len() > MAX_TYPE_BYTES || type_bytes(ty).is_none() {
+                    return cursor.reject(start, "invalid register type");
+                }
+                self.function.virtual_registers[reg.index()].generic_type = self.intern(ty);
             }
         }
         Ok(())

@@ -43,6 +43,8 @@ fn faults_in_instructions() {
         ("KILL %0.‸sub_9bit", "unknown subregister index"),
         ("KILL %0:‸gr65", "unknown register class"),
         ("KILL %0:gr64, %0:‸gr32", "already has a class"),
+        ("KILL %0:_‸(wide)", "invalid register type"),
+        ("KILL debug-location !DILocation(line: 1,‸\nscope: !1)", "expected a field name"),
         ("KILL $eax‸:gr32", "takes no class"),
         ("JMP_1 ‸%bb.4000000000", "undefined block"),
         ("KILL ‸%stack.0", "undefined stack object"),
@@ -81,6 +83,7 @@ fn faults_in_keys() {
         ("‸tracksRegLivenes: true", "unknown key 'tracksRegLivenes'"),
         ("‸name: g", "given twice"),
         ("‸hasEHCatchret: false", "LLVM 20 or older"),
+        ("frameInfo:\n  ‸savePoint: ''", "LLVM 21 or older"),
         ("isSSA: ‸maybe", "expected true or false"),
         ("stack: ‸[ { id: 0 }", "never closed"),
         ("stack: ‸3", "expected a list"),
@@ -108,6 +111,27 @@ fn invalid_substitutions_name_their_rule() {
         let keys =
             format!("debugValueSubstitutions:\n- {}\n- ‸{}", entry(1, 2), entry(source, target));
         assert_fails(&file(&keys, ""), &format!("[substitution-{rule}]"));
+    }
+}
+
+#[test]
+fn subregister_numbers_of_an_older_llvm_are_refused() {
+    let text = |triple: &str, layout: &str, keys: &str, subreg: &str| {
+        format!(
+            "--- |\n  target datalayout = \"{layout}\"\n  target triple = \"{triple}\"\n  \
+             define void @f() {{ ret void }}\n---\nname: f\n{keys}\ndebugValueSubstitutions:\n\
+             - ‸{{ srcinst: 2, srcop: 0, dstinst: 1, dstop: 0, subreg: {subreg} }}"
+        )
+    };
+    let (old, new) = ("e-m:e-i64:64-n32:64-S128", "e-m:e-p270:32:32-i64:64-n32:64-S128");
+    assert_fails(&text("aarch64", old, "", "16"), "LLVM 19 or older");
+    for sound in [
+        text("aarch64", new, "", "20"),
+        text("aarch64", old, "noPhis: true", "20"),
+        text("aarch64", old, "", "0"),
+        text("x86_64", old, "", "6"),
+    ] {
+        assert_eq!(function(X86, &sound.replace('‸', "")).substitutions().len(), 1);
     }
 }
 
@@ -145,4 +169,6 @@ fn a_file_that_is_not_mir_is_told_apart() {
         assert_has(error.message(), message);
         assert_has(&error.to_string(), "a.ll");
     }
+    let error = mir::read("$(a b).ll", "define void @f()", None).unwrap_err();
+    assert_has(error.message(), "livedebugvalues FILE -o");
 }

@@ -12,6 +12,9 @@ use crate::mir::words::{
 use crate::table::Id;
 use crate::target::{SubRegIndex, Target};
 
+/// A stack object's name is optional in a reference. A longer one is left out, to keep the output linear.
+const MAX_REPEATED_NAME: usize = 256;
+
 /// The numbers that blocks and stack objects are printed under.
 #[derive(Clone, Copy)]
 pub(super) enum Numbers<'a> {
@@ -181,7 +184,8 @@ impl<'a> Writer<'a> {
         let object = &self.function.frame[index];
         let opening = if object.is_fixed { "%fixed-stack." } else { "%stack." };
         put!(self.out, opening, self.object_number(index));
-        if !object.is_fixed && is_plain_name(self.text(object.name)) {
+        let name = self.text(object.name);
+        if !object.is_fixed && name.len() <= MAX_REPEATED_NAME && is_plain_name(name) {
             self.optional(".", object.name);
         }
     }

@@ -1,0 +1,39 @@
+//! Files that are not what the command needs.
+
+use std::process::Command;
+
+use mirecs_tests::paths::{fixture, mirecs};
+
+/// Standard output after success, or else standard error.
+fn run(arguments: &str, file: &str) -> Result<String, String> {
+    let mut command = Command::new(mirecs());
+    let output = command.arg("run").args(arguments.split(' ')).arg(fixture(file)).output().unwrap();
+    if output.status.success() {
+        return Ok(String::from_utf8(output.stdout).unwrap());
+    }
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0));
+    Err(String::from_utf8(output.stderr).unwrap())
+}
+
+#[test]
+fn a_mistake_is_named_once_with_its_remedy() {
+    let early = "sinking/w10-sink-past-assignment-in-middle-block.mir";
+    for (passes, file, message) in [
+        ("none", "text/runtime.ll", "this is LLVM IR, not MIR: make MIR from it with `llc-22 "),
+        ("livedebugvalues", early, " -stop-before=livedebugvalues"),
+        ("machine-sink", "sample/x86.mir", " -stop-before=machine-sink"),
+        ("aarch64-expand-pseudo", "sample/x86.mir", "[wrong-target]"),
+        ("none", "text/older/19-a64.mir", "from LLVM 20 or older"),
+        ("none", "text/older/19-a64-simplified.mir", "from LLVM 19 or older"),
+        ("none", "text/older/16-a64-simplified.mir", "from LLVM 19 or older"),
+    ] {
+        let errors = run(&format!("-p {passes}"), file).unwrap_err();
+        assert_eq!(errors.matches(message).count(), 1, "{errors}");
+    }
+}
+
+#[test]
+fn older_x86_subregister_numbers_mean_what_they_did() {
+    let mir = run("-p livedebugvalues", "text/older/16-x86-simplified.mir").unwrap();
+    assert!(mir.contains("DW_OP_LLVM_arg, 0), $eax") || mir.contains("DBG_VALUE $eax"), "{mir}");
+}
