@@ -15,6 +15,7 @@ pub mod live_debug_values;
 mod second_return;
 pub mod sink;
 mod spares;
+mod stage;
 pub mod uses;
 pub mod verify;
 

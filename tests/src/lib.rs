@@ -3,6 +3,7 @@
 pub mod chain;
 pub mod constants;
 pub mod dwarf;
+pub mod encoding;
 pub mod expansion;
 pub mod gdb;
 pub mod llvm;

@@ -130,6 +130,7 @@ impl Expander {
             }
         }
         if !diagnostics.is_empty() {
+            crate::stage::require_allocation(function, pass.name())?;
             return Err(Failure(diagnostics));
         }
         Ok(self.plan.commit(function)?)

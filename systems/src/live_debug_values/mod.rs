@@ -25,7 +25,7 @@ mod variables;
 mod view;
 
 use bevy_ecs::prelude::*;
-use mirecs_engine::ir::{Function, Operand, Reg};
+use mirecs_engine::ir::Function;
 
 pub use locations::{
     Anchor, Anchors, Form, FrameAddress, FrameBase, Location, Locations, Place, Point, Range,
@@ -66,7 +66,7 @@ impl LocationFinder {
         locations: &mut Locations,
     ) -> Result<(), Diagnostic> {
         locations.clear();
-        require_allocation(function)?;
+        crate::stage::require_allocation(function, "livedebugvalues")?;
         if function.subprogram.is_none() || function.block_count() == 0 {
             return Ok(());
         }
@@ -83,19 +83,6 @@ impl LocationFinder {
         }
         Ok(())
     }
-}
-
-fn require_allocation(function: &Function) -> Result<(), Diagnostic> {
-    if function.virtual_registers.is_empty() {
-        return Ok(());
-    }
-    let is_virtual = |operand: Operand| {
-        operand.as_reg().is_some_and(|operand| matches!(operand.reg, Reg::Virtual(_)))
-    };
-    function.all_insts().find(|&inst| function.operands(inst).any(is_virtual)).map_or(Ok(()), |inst| {
-        let message = "variable locations need allocated registers; make the MIR with `llc -stop-before=livedebugvalues`";
-        Err(Diagnostic::new("wrong-stage", message).at(function, inst))
-    })
 }
 
 /// Gives [`Locations`] to each function that lacks them.

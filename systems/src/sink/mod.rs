@@ -86,9 +86,7 @@ impl Sinker {
         analyses: Analyses,
     ) -> Result<Changes, Diagnostic> {
         let uses = analyses.uses;
-        if !function.properties.is_ssa && uses.register_count() != 0 {
-            return Err(Diagnostic::new("sink-needs-ssa", "machine-sink needs SSA form"));
-        }
+        crate::stage::require_ssa(function, "machine-sink")?;
         if uses.register_count() == 0 || !function.blocks().any(|block| branches(function, block)) {
             return Ok(Changes::default());
         }

@@ -13,7 +13,7 @@ use mirecs_tests::paths::workspace;
 use mirecs_tests::run;
 
 /// Compiles one of the C++ programs in engine/tools into `folder`.
-fn build_tool(name: &str, folder: &Path) -> Result<PathBuf> {
+pub fn build_tool(name: &str, folder: &Path) -> Result<PathBuf> {
     let flags = run(Command::new("llvm-config-22").args(["--cxxflags", "--ldflags", "--libs"]))?;
     let tool = folder.join(name);
     run(Command::new("clang++-22")

@@ -21,13 +21,14 @@ fn a_mistake_is_named_once_with_its_remedy() {
     for (passes, file, message) in [
         ("none", "text/runtime.ll", "this is LLVM IR, not MIR: make MIR from it with `llc-22 "),
         ("livedebugvalues", early, " -stop-before=livedebugvalues"),
+        ("postrapseudos", early, " -stop-before=postrapseudos"),
         ("machine-sink", "sample/x86.mir", " -stop-before=machine-sink"),
         ("aarch64-expand-pseudo", "sample/x86.mir", "[wrong-target]"),
         ("none", "text/older/19-a64.mir", "from LLVM 20 or older"),
         ("none", "text/older/19-a64-simplified.mir", "from LLVM 19 or older"),
         ("none", "text/older/16-a64-simplified.mir", "from LLVM 19 or older"),
     ] {
-        let errors = run(&format!("-p {passes}"), file).unwrap_err();
+        let errors = run(&format!("-p {passes}"), file).map(drop).expect_err(file);
         assert_eq!(errors.matches(message).count(), 1, "{errors}");
     }
 }

@@ -117,5 +117,5 @@ fn copies_of_a_value_with_no_other_use_are_coalesced() {
 #[test]
 fn a_function_that_is_not_in_ssa_form_is_an_error() {
     let mut function = triangle("%1:gr64 = MOV64ri 1", "%1:gr64 = MOV64ri 2", USE);
-    assert_eq!(sink(&mut function).unwrap_err().rule, "sink-needs-ssa");
+    assert_eq!(sink(&mut function).unwrap_err().rule, "wrong-stage");
 }
