@@ -14,18 +14,18 @@ const NOT_IN_64_BIT_MODE: &str = "AAA AAD8i8 AAM8i8 AAS DAA DAS SALC INTO ARPL16
     POPF32 PUSHF32 POPDS16 POPDS32 POPES16 POPES32 POPSS16 POPSS32 POPFS32 POPGS32 PUSHCS16 PUSHCS32 \
     PUSHDS16 PUSHDS32 PUSHES16 PUSHES32 PUSHSS16 PUSHSS32 PUSHFS32 PUSHGS32 CALL16r CALL16m CALL32r CALL32m \
     CALL16r_NT CALL16m_NT CALL32r_NT CALL32m_NT CALLpcrel32 JMP16r JMP16m JMP32r JMP32m JMP16r_NT \
-    JMP16m_NT JMP32r_NT JMP32m_NT RET32 RETI32 EH_RETURN LEAVE MOVPC32r";
+    JMP16m_NT JMP32r_NT JMP32m_NT RET32 RETI32 EH_RETURN LEAVE MOVPC32r \
+    ADC8ri8 ADC8mi8 ADD8ri8 ADD8mi8 AND8ri8 AND8mi8 CMP8ri8 CMP8mi8 OR8ri8 OR8mi8 SBB8ri8 SBB8mi8 \
+    SUB8ri8 SUB8mi8 XOR8ri8 XOR8mi8";
 
 /// Pseudos that are another opcode with the same operands.
-const ALIASES: [(&str, &str); 10] = [
+const ALIASES: [(&str, &str); 8] = [
     ("TAILJMPd64", "JMP_4"),
     ("TAILJMPd64_CC", "JCC_4"),
     ("TAILJMPr64", "JMP64r"),
     ("TAILJMPm64", "JMP64m"),
     ("TAILJMPr64_REX", "JMP64r_REX"),
     ("TAILJMPm64_REX", "JMP64m_REX"),
-    ("MASKMOVDQU", "MASKMOVDQU64"),
-    ("VMASKMOVDQU", "VMASKMOVDQU64"),
     ("RET", "RETI64"),
     ("MOV32ri64", "MOV32ri"),
 ];
@@ -181,6 +181,9 @@ fn plain_form(op: &Op, shape: &Shape) -> Option<Form> {
     }
     if bits.bit(48) {
         form.rounding = count;
+    }
+    // Between registers, `b` implies the full length, and the length's bits are for the rounding mode.
+    if form.flags.contains(FormFlags::BROADCAST) && form.address == NO_OPERAND {
         form.flags -= FormFlags::L | FormFlags::L2;
     }
     if form.immediate == NO_OPERAND && form.in_immediate == NO_OPERAND {
@@ -323,6 +326,10 @@ pub fn write(d: &Description, out: &Output) {
     NOT_IN_64_BIT_MODE.split_whitespace().for_each(|name| _ = plain.remove(name));
     for (pseudo, real) in ALIASES {
         plain.insert(pseudo, plain[real]);
+    }
+    // These store through `$edi`, and so need the prefix for a short address.
+    for (name, prefixes) in [("MASKMOVDQU", [0x67, 0x66, 0, 0]), ("VMASKMOVDQU", [0x67, 0, 0, 0])] {
+        plain.insert(name, Form { prefixes, ..plain[name] });
     }
     // These keep only the high half of the product, by writing both halves to one register.
     for (pseudo, real) in [("MULX32Hrr", "MULX32rr"), ("MULX64Hrr", "MULX64rr")] {

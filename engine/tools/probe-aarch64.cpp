@@ -153,12 +153,15 @@ class Probe {
         uint32_t Word = WordFor(Number);
         Matters |= Word != PlainWord;
         // A value is out of range if it gives another instruction, or spills into another operand.
-        bool IsOutside = (isOwn(PlainWord) && !isOwn(Word)) || readBack(Index, Word) == Bias;
+        // So is one that only stands in for a higher bit, as in the extension of a 64-bit `add`.
+        int64_t Read = readBack(Index, Word).value_or(Bias + Step * Number);
+        int64_t Meant = (Read - Bias) / Step;
+        bool IsOutside = (isOwn(PlainWord) && !isOwn(Word)) || Read == Bias ||
+                         (Meant > Number && isPowerOf2_64(Meant) && Bias != 0 && Step == 1);
         Bits.push_back(IsOutside ? 0 : Word ^ PlainWord);
         if (!Bits.back())
           continue;
         All |= Number;
-        int64_t Read = readBack(Index, Word).value_or(Bias + Step * Number);
         IsSigned = Read == Bias - Step * Number;
         IsSound &= (IsSigned || Read == Bias + Step * Number) && popcount(Bits.back()) == 1;
       }

@@ -1,6 +1,7 @@
 //! Tests against LLVM 22, gdb and qemu. Each topic is a module. A missing tool fails its tests.
 
 mod check;
+mod encoding;
 mod expansion;
 mod locations_under_gdb;
 mod presentation;

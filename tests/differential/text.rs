@@ -30,8 +30,8 @@ const BUILDS: &[(&str, &str, &str, &str)] = &[
     ("constructs.c", "x86_64-linux-gnu", "-O2 -fsanitize=kcfi -fcf-protection -mretpoline", "-basic-block-sections=all"),
     ("constructs.c", "x86_64-pc-windows-msvc", "-O2 -gcodeview", "-simplify-mir"),
     ("constructs.c", "aarch64-linux-gnu", "-O2 -march=armv9-a -fPIC -mbranch-protection=standard", ""),
-    ("constructs.c", "aarch64-linux-gnu", "-Oz -mcmodel=large -fno-pic", "-experimental-debug-variable-locations"),
-    ("constructs.c", "arm64-apple-macosx", "-O0", "-O0 -global-isel -global-isel-abort=0"),
+    ("constructs.c", "aarch64-linux-gnu", "-Oz -mcmodel=large -fno-pic -ftls-model=local-exec", "-experimental-debug-variable-locations"),
+    ("constructs.c", "arm64-apple-macosx13", "-O0", "-O0 -global-isel -global-isel-abort=0"),
     ("exceptions.cpp", "x86_64-linux-gnu", "-O2", "-save-temp-labels"),
     ("exceptions.cpp", "aarch64-linux-gnu", "-O2", ""),
     ("exceptions.cpp", "aarch64-pc-windows-msvc", "-O2", ""),
@@ -48,7 +48,11 @@ fn reprint(text: &str, triple: Triple) -> Result<String> {
 fn as_llc_sees(path: &Path, triple: &str) -> Result<String> {
     let mut llc = Command::new("llc-22");
     llc.args(["-x=mir", "-run-pass=none", "-emit-call-site-info", "-o=-", "-mtriple", triple]);
-    run(llc.stdin(File::open(path)?))
+    let text = run(llc.stdin(File::open(path)?))?;
+    // A node that the IR does not mention is printed as its address.
+    let mut parts = text.split("<0x");
+    let first = parts.next();
+    Ok(first.into_iter().chain(parts.map(|it| it.trim_start_matches(|c| c != '>'))).collect())
 }
 
 fn ensure_same<'a>(

@@ -2,6 +2,7 @@
 
 mod check;
 mod command_line;
+mod encoding;
 mod expansion;
 mod explain;
 mod identities;

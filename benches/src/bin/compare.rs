@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use mirecs_benches::compare::{Sides, check, coverage, expansion, lua, round_trip, sinking, speed};
+use mirecs_benches::compare::{Sides, check, coverage, encoding, expansion, lua, round_trip, sinking, speed};
 use mirecs_benches::corpus::{self, File, INPUTS, STAGES};
 use mirecs_benches::report::Report;
 use mirecs_tests::{Flavour, paths};
@@ -64,6 +64,8 @@ enum Task {
     Sinking,
     /// Count the instructions and references after each expansion pass, and verify our result
     Expansion,
+    /// Check that every function encodes to the bytes, relocations and data that llc gives it
+    Encoding,
     /// Build Lua with every pass of mirecs, and check what a script prints
     Lua,
 }
@@ -187,6 +189,13 @@ impl Options {
         Ok(())
     }
 
+    fn encoding(&self, report: &mut Report) -> Result<()> {
+        for (_, files) in self.selection.files(&[DEFAULT_STAGE])? {
+            encoding::compare(&self.sides()?, &files, report);
+        }
+        Ok(())
+    }
+
     fn expansion(&self, report: &mut Report) -> Result<()> {
         let (groups, sides) = (self.selection.files(&expansion::PASSES)?, self.sides()?);
         for (pass, files) in groups {
@@ -249,6 +258,7 @@ fn perform(options: &Options) -> Result<ExitCode> {
         Some(Task::Check(checking)) => options.check(checking, &mut report)?,
         Some(Task::RoundTrip(stages)) => options.round_trip(stages, &mut report)?,
         Some(Task::Sinking) => options.sinking(&mut report)?,
+        Some(Task::Encoding) => options.encoding(&mut report)?,
         Some(Task::Expansion) => options.expansion(&mut report)?,
         Some(Task::Lua) => options.lua(&mut report)?,
         None => {

@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod coverage;
+pub mod encoding;
 pub mod expansion;
 pub mod lua;
 pub mod round_trip;

@@ -213,7 +213,7 @@ impl Relocation {
             }
             Field::Address(shift) => {
                 let bits = signed(value >> shift, 21)?;
-                (0x60ff_ffe0, bits << 29 | bits >> 2 << 5)
+                (0x60ff_ffe0, bits << 29 | (bits >> 2 & 0x7_ffff) << 5)
             }
             Field::Low12(shift) => (0xfff << 10, (scaled(value & 0xfff, shift)? as u32) << 10),
             Field::Halfword(index) => (0xffff << 5, ((value >> (16 * index)) as u32) << 5),

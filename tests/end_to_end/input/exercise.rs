@@ -32,10 +32,11 @@ impl Default for Exerciser {
         let alone = alone.map(|&pass| Pipeline::new([pass]));
         let standard = [Arch::X86_64, Arch::AArch64]
             .map(|arch| Pipeline::new(Pass::standard(arch)).with_emit(Emit::Ranges));
+        let encoder = Pipeline::new([]).with_emit(Emit::Code);
         Self {
             verifier: Workers::new(Pipeline::new([Pass::Verify])),
             locations: Workers::new(Pipeline::new([Pass::LiveDebugValues])),
-            others: alone.chain(standard).map(Workers::new).collect(),
+            others: alone.chain(standard).chain([encoder]).map(Workers::new).collect(),
         }
     }
 }

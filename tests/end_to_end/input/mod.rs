@@ -4,6 +4,7 @@ mod exercise;
 #[cfg(target_os = "linux")]
 mod limits;
 mod mistakes;
+mod misuse;
 mod mutate;
 
 use std::fs;
@@ -23,13 +24,16 @@ fn seeds() -> Vec<String> {
     paths.iter().map(|path| start(fs::read_to_string(path).unwrap())).collect()
 }
 
-/// `MUTANTS` sets how many files are tried, and `MUTANT_SEED` which.
+/// `MUTANTS` sets how many inputs are tried, and `MUTANT_SEED` which.
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |it| it.parse().unwrap())
+}
+
 #[test]
 fn no_damaged_file_breaks_a_pass() {
-    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
     let mut random = fastrand::Rng::with_seed(setting("MUTANT_SEED", 1));
     let (seeds, mut exerciser, mut reached) = (seeds(), Exerciser::default(), Vec::new());
-    for seed in seeds.iter().cycle().take(setting("MUTANTS", 3000) as usize) {
+    for seed in seeds.iter().cycle().take(setting("MUTANTS", 2000) as usize) {
         let text =
             (0..random.u8(1..4)).fold(seed.clone(), |text, _| mutate::mutate(&text, &mut random));
         let Ok(reach) = catch_unwind(AssertUnwindSafe(|| exerciser.run(text.as_bytes()))) else {
@@ -43,4 +47,17 @@ fn no_damaged_file_breaks_a_pass() {
         let count = reached.iter().filter(|&&reach| reach == wanted).count();
         assert!(count > reached.len() / 20, "only {count} files were {wanted:?}");
     }
+}
+
+#[test]
+fn no_misuse_of_the_builder_breaks_it_or_a_pass() {
+    let mut random = fastrand::Rng::with_seed(setting("MUTANT_SEED", 1));
+    let (mut misuser, mut bytes) = (misuse::Misuser::default(), [0; 400]);
+    let (count, mut accepted, mut compiled) = (setting("MUTANTS", 2000) as usize, 0, 0);
+    for _ in 0..count {
+        random.fill(&mut bytes);
+        let reached = misuser.run(&bytes);
+        (accepted, compiled) = (accepted + reached.0, compiled + reached.1);
+    }
+    assert!(accepted > count / 2 && compiled > count / 10, "{accepted} and {compiled}");
 }

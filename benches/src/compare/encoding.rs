@@ -1,0 +1,37 @@
+//! Whether the encoder gives each function the bytes, relocations and data that llc gives it.
+
+use anyhow::{Context, Result, ensure};
+use mirecs_tests::encoding::{Reference, encode};
+
+use super::sides::functions;
+use super::{Measurements, Sides};
+use crate::corpus::File;
+use crate::report::Report;
+
+/// Adds the comparison of `files`, which are ready to be emitted, to `report`.
+pub fn compare(sides: &Sides, files: &[File], report: &mut Report) {
+    let counts = Measurements::take(files, report, |file| measure(sides, file));
+    report.tables.push(counts.by_file("Encoded as in llc", |row, &(functions, bytes)| {
+        row.with("functions", functions).with("bytes", bytes)
+    }));
+}
+
+fn measure(sides: &Sides, file: File) -> Result<(usize, usize)> {
+    let bitcode = file.bitcode(&sides.cache)?;
+    let object = sides.cache.make(&format!("llc/{file}.sections.o"), &[&bitcode], |object| {
+        let mut llc = file.flavour.llc();
+        // In sections of their own, functions are laid out as ours are: apart from each other.
+        llc.args(["-function-sections", "-filetype=obj"]).arg(&bitcode).arg("-o").arg(object);
+        llc
+    })?;
+    let (reference, functions) = (Reference::read(&object)?, functions(&sides.raw_mir(file)?)?);
+    let (mut bytes, mut differences) = (0, Vec::new());
+    for function in &functions {
+        let code = encode(function).with_context(|| format!("in {}", function.name()))?;
+        bytes += code.bytes.len();
+        differences.extend(reference.compare(function, &code).err());
+    }
+    let count = differences.len();
+    ensure!(count == 0, "{count} of {} functions differ: {:#}", functions.len(), differences[0]);
+    Ok((functions.len(), bytes))
+}
