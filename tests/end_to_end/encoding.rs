@@ -49,7 +49,10 @@ fn an_aarch64_branch_that_falls_short_skips_a_jump() {
         assert_eq!(first_words(reach), [opposite | 2 << 5, jump], "{branch}");
 
         // Backwards, the short form goes one word further.
-        let body = format!("HINT 0\n{}  bb.{reach} (align 4096):\n    {branch} %bb.0{flags}\n    {branch} %bb.0{flags}", pages(1..reach));
+        let body = format!(
+            "HINT 0\n{}  bb.{reach} (align 4096):\n    {branch} %bb.0{flags}\n    {branch} %bb.0{flags}",
+            pages(1..reach)
+        );
         let bytes = code(A64, "", &body).bytes;
         let back = 0x1400_0000 | (0x400_0000 - reach * 1024 - 2);
         let expected = [short | (reach * 1024) << 5, opposite | 2 << 5, back];
@@ -71,7 +74,13 @@ fn a_chain_of_branches_that_each_push_the_last_too_far_settles() {
     let filler = |bytes| "    NOOP\n".repeat(bytes);
     let mut body = String::new();
     for block in 1..=COUNT {
-        write!(body, "\n  bb.{block}:\n    JCC_1 %bb.{}, 4, implicit $eflags\n{}", block + 2, filler(62)).unwrap();
+        write!(
+            body,
+            "\n  bb.{block}:\n    JCC_1 %bb.{}, 4, implicit $eflags\n{}",
+            block + 2,
+            filler(62)
+        )
+        .unwrap();
     }
     write!(body, "  bb.{}:\n{}  bb.{}:\n    RET64", COUNT + 1, filler(66), COUNT + 2).unwrap();
     let function = function(X86, "", &body);
@@ -108,7 +117,10 @@ fn constants_are_aligned_and_pointers_in_them_relocated() {
     let keys = "constants:\n- { id: 0, value: 'half 0xH3C00', alignment: 2 }\n\
                 - { id: 1, value: '<2 x ptr> <ptr null, ptr @g>', alignment: 16 }";
     let code = code(X86, keys, "$xmm0 = PSHUFDmi $rip, 1, $noreg, %const.1, $noreg, 0");
-    assert_eq!((&code.data[..3], code.data.len(), code.data_alignment), (&[0, 0x3c, 0][..], 32, 16));
+    assert_eq!(
+        (&code.data[..3], code.data.len(), code.data_alignment),
+        (&[0, 0x3c, 0][..], 32, 16)
+    );
     let (kind, destination) = (RelocationKind::Relative32, Destination::Data);
     assert_eq!(code.relocations, [Relocation { offset: 4, kind, destination, addend: 16 - 5 }]);
     let [Relocation { offset: 24, destination: Destination::Symbol(name), .. }] =
@@ -138,7 +150,11 @@ fn a_field_that_cannot_hold_its_address_is_left_alone() {
 #[test]
 fn what_has_no_encoding_is_refused_by_name() {
     for (triple, body, message) in [
-        (X86, "$rax = ADD64rr_ND $rcx, $rdx, implicit-def $eflags", "ADD64rr_ND: the opcode is not supported"),
+        (
+            X86,
+            "$rax = ADD64rr_ND $rcx, $rdx, implicit-def $eflags",
+            "ADD64rr_ND: the opcode is not supported",
+        ),
         (X86, "$rax = COPY $rcx", "COPY: it is a pseudo-instruction"),
         (X86, "$r16 = MOV64rr $rcx", "MOV64rr: it cannot name a register above 15"),
         (X86, "$ah = MOV8rr $sil", "MOV8rr: it needs a REX prefix"),

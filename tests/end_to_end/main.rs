@@ -8,5 +8,6 @@ mod explain;
 mod identities;
 mod jit;
 mod input;
+mod jit;
 mod sinking;
 mod verify;

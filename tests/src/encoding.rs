@@ -68,7 +68,7 @@ impl Reference {
                 let (symbol, addend) = (file.symbol_by_index(symbol)?, relocation.addend());
                 let target = place(&symbol).map(|(section, start)| (section, start + addend));
                 let symbol = symbol.name()?.to_owned();
-                let theirs = Theirs { elf_type: r_type.into(), symbol, addend, target };
+                let theirs = Theirs { elf_type: r_type, symbol, addend, target };
                 relocations.insert((section.index().0, offset as i64), theirs);
             }
         }
@@ -90,7 +90,8 @@ impl Reference {
     pub fn compare(&self, function: &Function, code: &Code) -> Result<()> {
         let name = function.name().trim_start_matches('\x01');
         let theirs = self.code(name)?;
-        let comparison = Comparison { reference: self, function, code, start: self.symbols[name].0 };
+        let comparison =
+            Comparison { reference: self, function, code, start: self.symbols[name].0 };
         comparison.run(theirs).with_context(|| format!("in {name}"))
     }
 }
@@ -127,7 +128,8 @@ impl Comparison<'_> {
                 Some(theirs) => self.relocation(relocation, theirs).map(|()| matched += 1),
                 None => self.resolve(relocation, &mut ours),
             };
-            mismatch = mismatch.and_then(|()| outcome.with_context(|| self.text_at(relocation.offset)));
+            mismatch =
+                mismatch.and_then(|()| outcome.with_context(|| self.text_at(relocation.offset)));
         }
         // A difference in length moves every later relocation, so the bytes tell more.
         let mut offsets = (0..ours.len().min(theirs.len())).filter(|&at| ours[at] != theirs[at]);
@@ -175,7 +177,8 @@ impl Comparison<'_> {
         // Against a local symbol, LLVM's assembler has no use for the procedure linkage table.
         let is_local_call = ours.kind == RelocationKind::X86Call && theirs.symbol.is_empty();
         let is_same_kind = theirs.elf_type == ours.kind.elf_type(self.function.triple.arch)
-            || is_local_call && theirs.elf_type == RelocationKind::Relative32.elf_type(Arch::X86_64);
+            || is_local_call
+                && theirs.elf_type == RelocationKind::Relative32.elf_type(Arch::X86_64);
         ensure!(is_same_kind && is_same_target, "LLVM:   {theirs:?}\nmirecs: {ours:?}");
         Ok(())
     }
@@ -190,7 +193,8 @@ impl Comparison<'_> {
         });
         let symbol = symbol.context("the instruction names no data")?;
         let from_end = ours.kind == RelocationKind::Relative32;
-        let bias = symbol.offset - i64::from(if from_end { code.end(inst) - ours.offset } else { 0 });
+        let bias =
+            symbol.offset - i64::from(if from_end { code.end(inst) - ours.offset } else { 0 });
         let (section, target) = theirs.target.context("llc's data is undefined")?;
         let (start, their_start) = ((ours.addend - bias) as usize, target - bias);
         let size = match symbol.referent {
@@ -218,7 +222,8 @@ impl Comparison<'_> {
         let inside = |it: &&Relocation| (start..start + size).contains(&(it.offset as usize));
         for entry in code.data_relocations.iter().filter(inside) {
             let place = (section, their_start + i64::from(entry.offset) - start as i64);
-            let theirs = reference.relocations.get(&place).context("llc's data has no relocation")?;
+            let theirs =
+                reference.relocations.get(&place).context("llc's data has no relocation")?;
             self.relocation(entry, theirs)?;
         }
         Ok(())

@@ -7,7 +7,9 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use mirecs_benches::compare::{Sides, check, coverage, encoding, expansion, lua, round_trip, sinking, speed};
+use mirecs_benches::compare::{
+    Sides, check, coverage, encoding, expansion, lua, round_trip, sinking, speed,
+};
 use mirecs_benches::corpus::{self, File, INPUTS, STAGES};
 use mirecs_benches::report::Report;
 use mirecs_tests::{Flavour, paths};

@@ -27,7 +27,8 @@ fn parse(text: &str) -> Option<(Vec<u8>, Opcode, Vec<Operand>)> {
             (_, value) => value.parse().ok().map(Operand::Imm),
         }
     });
-    let (opcode, mut operands) = (Opcode(number.parse().ok()?), operands.collect::<Option<Vec<_>>>()?);
+    let (opcode, mut operands) =
+        (Opcode(number.parse().ok()?), operands.collect::<Option<Vec<_>>>()?);
     // For a vector immediate of 64 bits, the disassembler names the whole register.
     for (operand, info) in operands.iter_mut().zip(TARGET.descriptor(opcode).operands()) {
         if let (Some(reg), Some(class)) = (operand.as_physical(), info.class())

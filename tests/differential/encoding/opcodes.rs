@@ -82,7 +82,8 @@ fn x86_address(infos: &[OperandInfo], rng: &mut Rng) -> [Operand; 5] {
 fn operands(target: &Target, opcode: Opcode, rng: &mut Rng) -> Vec<Operand> {
     let descriptor = target.descriptor(opcode);
     let (infos, mut made) = (descriptor.operands(), Vec::<Operand>::new());
-    let fields = (target.arch() == Arch::AArch64).then(|| aarch64::encoding::form(opcode)).flatten();
+    let fields =
+        (target.arch() == Arch::AArch64).then(|| aarch64::encoding::form(opcode)).flatten();
     while let Some(&info) = infos.get(made.len()) {
         let at = made.len();
         let ends_address = |info: &OperandInfo| info.class() == target.class_by_name("segment_reg");
@@ -166,7 +167,10 @@ fn sweep(triple: Triple, features: &str, least_opcodes: usize) -> Result<()> {
             && descriptor.operands().iter().any(is_label))
     });
     // It expands these two before it emits anything.
-    cases.retain(|case| !["MOV32ri64", "RET"].contains(&target.opcode_name(case.opcode)) || triple.arch == Arch::AArch64);
+    cases.retain(|case| {
+        !["MOV32ri64", "RET"].contains(&target.opcode_name(case.opcode))
+            || triple.arch == Arch::AArch64
+    });
     // llc does not verify a function whose instruction selection failed.
     let mut text = format!(
         "--- |\n  target triple = \"{triple}\"\n  define void @f() nounwind {TUNING} {{ unreachable }}\n...\n\

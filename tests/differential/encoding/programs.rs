@@ -40,7 +40,7 @@ fn compiled_programs_encode_as_in_llvm() -> Result<()> {
         let llc = || {
             let mut llc = std::process::Command::new("llc-22");
             llc.args(["-relocation-model=pic", "-function-sections"]);
- llc.args(llc_options.split_whitespace()).arg(&bitcode);
+            llc.args(llc_options.split_whitespace()).arg(&bitcode);
             llc
         };
         run(llc().args(["-stop-before=livedebugvalues", "-o"]).arg(&mir))?;
@@ -81,10 +81,9 @@ fn x86_branches_and_padding_settle_as_in_llvm() -> Result<()> {
             }
         }
     }
-    let text = format!("--- |\n  target triple = \"x86_64-linux-gnu\"\n{definitions}...\n{documents}");
+    let text =
+        format!("--- |\n  target triple = \"x86_64-linux-gnu\"\n{definitions}...\n{documents}");
     let reference = emit_with_llc(&text, &[])?;
     let (_, functions) = mir::read("branches.mir", &text, None)?;
-    functions.iter().try_for_each(|function| {
-        reference.compare(function, &encode(function)?)
-    })
+    functions.iter().try_for_each(|function| reference.compare(function, &encode(function)?))
 }

@@ -52,7 +52,8 @@ fn patched_fields_are_what_lld_makes_them() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let [source, object, linked] = ["a.s", "a.o", "a"].map(|name| folder.path().join(name));
     let rng = &mut Rng::with_seed(1);
-    for (arch, triple, cases) in [(Arch::X86_64, "x86_64", X86), (Arch::AArch64, "aarch64", AARCH64)]
+    for (arch, triple, cases) in
+        [(Arch::X86_64, "x86_64", X86), (Arch::AArch64, "aarch64", AARCH64)]
     {
         let mut linker = Command::new("ld.lld-22");
         let (mut text, mut relocations) = (".globl _start\n_start:\n".to_owned(), Vec::new());
@@ -76,7 +77,11 @@ fn patched_fields_are_what_lld_makes_them() -> Result<()> {
         for (relocation, address) in relocations {
             relocation.patch(&mut ours, BASE, address)?;
             let field = relocation.offset as usize..ours.len().min(relocation.offset as usize + 8);
-            assert_eq!(ours[field.clone()], theirs[field], "{arch:?}, {relocation:?}, {address:#x}");
+            assert_eq!(
+                ours[field.clone()],
+                theirs[field],
+                "{arch:?}, {relocation:?}, {address:#x}"
+            );
         }
     }
     Ok(())

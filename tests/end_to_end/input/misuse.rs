@@ -16,10 +16,29 @@ use mirecs::engine::target::{
 };
 use mirecs::{Emit, Pass, Pipeline, Workers};
 
-const NAMES: &[&str] =
-    &["f", "g", "x", "Vec<T>", "a b", "größe", "\"'\\", "a\n---\n", "#: {", "7", "\x01z", "llvm.x", "\0", ""];
-const NUMBERS: &[i64] =
-    &[0, 0, 1, 1, 2, 4, 8, 16, 64, 4096, 65536, -1, -8, i32::MAX as i64, 1 << 31, i64::MIN, i64::MAX];
+const NAMES: &[&str] = &[
+    "f", "g", "x", "Vec<T>", "a b", "größe", "\"'\\", "a\n---\n", "#: {", "7", "\x01z", "llvm.x",
+    "\0", "",
+];
+const NUMBERS: &[i64] = &[
+    0,
+    0,
+    1,
+    1,
+    2,
+    4,
+    8,
+    16,
+    64,
+    4096,
+    65536,
+    -1,
+    -8,
+    i32::MAX as i64,
+    1 << 31,
+    i64::MIN,
+    i64::MAX,
+];
 const TARGET_FLAGS: &[&[&str]] =
     &[&["x86-gotpcrel"], &["aarch64-page"], &["aarch64-pageoff", "aarch64-nc"], &["x86-tpoff"]];
 
@@ -188,7 +207,8 @@ impl Host<'_> {
     }
 
     fn operand(&mut self, f: &mut FunctionBuilder, info: OperandInfo, is_def: bool) -> Any {
-        let is_segment = info.class().is_some() && info.class() == self.target.class_by_name("segment_reg");
+        let is_segment =
+            info.class().is_some() && info.class() == self.target.class_by_name("segment_reg");
         match (info.class(), info.operand_type()) {
             _ if self.choices.is_odd_one() => self.odd_operand(),
             _ if is_segment => any(NO_REG),
@@ -280,7 +300,9 @@ impl Host<'_> {
                 made.open_scopes = made.open_scopes.saturating_sub(1);
                 f.leave();
             }
-            8 => made.slots.all.push(f.stack_object((number as u32).max(1), 1 << choices.below(32))),
+            8 => {
+                made.slots.all.push(f.stack_object((number as u32).max(1), 1 << choices.below(32)))
+            }
             9 => made.slots.all.push(f.spill_slot(number as i32, 1 << choices.below(32))),
             10 => f.set_stack_size(number as u32),
             11 => made.addresses.all.push(f.symbol(choices.name()).plus(number)),
@@ -376,13 +398,15 @@ pub struct Misuser([(Triple, &'static str, [Workers; 2]); 2]);
 
 impl Default for Misuser {
     fn default() -> Self {
-        Self([(Triple::X86_64_LINUX, X86), (Triple::AARCH64_LINUX, AARCH64)].map(|(triple, common)| {
-            let passes = Pass::standard(triple.arch);
-            let workers = |passes: &[Pass]| {
-                Workers::new(Pipeline::new(passes.iter().copied()).with_emit(Emit::Code))
-            };
-            (triple, common, [workers(&passes), workers(&passes[1..])])
-        }))
+        Self([(Triple::X86_64_LINUX, X86), (Triple::AARCH64_LINUX, AARCH64)].map(
+            |(triple, common)| {
+                let passes = Pass::standard(triple.arch);
+                let workers = |passes: &[Pass]| {
+                    Workers::new(Pipeline::new(passes.iter().copied()).with_emit(Emit::Code))
+                };
+                (triple, common, [workers(&passes), workers(&passes[1..])])
+            },
+        ))
     }
 }
 
