@@ -6,7 +6,6 @@ mod encoding;
 mod expansion;
 mod explain;
 mod identities;
-mod jit;
 mod input;
 mod jit;
 mod sinking;

@@ -225,13 +225,17 @@ fn split(name: &str, text: &str) -> Parsed<(Option<Range<usize>>, Vec<Document>)
         let mut yaml = Yaml::document(Cursor { text: &text[..end], at: start });
         yaml.skip_space();
         let is_first = ir.is_none() && documents.is_empty();
+        let mut is_function = !yaml.cursor.is_done();
         if is_first && yaml.cursor.peek() == b'|' {
-            ir = Some(
-                start.saturating_sub(3)..start + without_final_comments(&text[start..end]).len(),
-            );
+            let length = ir_length(&text[start..end]);
+            let kept = without_final_comments(&text[start..start + length]);
+            ir = Some(start.saturating_sub(3)..start + kept.len());
+            start += length;
+            is_function = start < end;
         } else if start == 0 && sees_ir(yaml.cursor) {
             return fail(yaml.cursor.at, not_mir("IR", name));
-        } else if !yaml.cursor.is_done() {
+        }
+        if is_function {
             line += count_lines(&text[counted..start]);
             counted = start;
             documents.push(Document { range: start..end, line });
@@ -239,6 +243,14 @@ fn split(name: &str, text: &str) -> Parsed<(Option<Range<usize>>, Vec<Document>)
         start = end + 3;
     }
     Ok((ir, documents))
+}
+
+/// How much of the first document is IR. llc lets a function follow it with no `---` between.
+fn ir_length(document: &str) -> usize {
+    let bytes = document.as_bytes();
+    let Some(name) = memmem::find(bytes, b"\nname:") else { return bytes.len() };
+    let mut line_starts = memchr_iter(b'\n', bytes).map(|end| end + 1);
+    line_starts.find(|&start| bytes[start].is_ascii_alphabetic()).unwrap_or(name + 1)
 }
 
 fn sees_ir(cursor: Cursor) -> bool {

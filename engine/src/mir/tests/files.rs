@@ -127,3 +127,12 @@ fn attributes_and_flags_are_found() {
     assert_eq!((module.flag("Code Model"), module.flag("PIC Level")), (Some(4), None));
     assert_eq!(module.flag_text("stack-protector-guard"), Some("sysreg"));
 }
+
+#[test]
+fn a_function_may_follow_the_ir_with_no_marker() {
+    let ir = "--- |\n  target triple = \"x86_64\"\n  define void @f() { ret void }\n";
+    let keys = "alignment: 4\nname: f\nbody: |\n  bb.0:\n    RET64\n";
+    let bare = reprint(X86, &format!("{ir}\n# A comment\n{keys}")).unwrap();
+    assert_has(&bare, "RET64");
+    assert_eq!(bare, reprint(X86, &format!("{ir}...\n---\n{keys}")).unwrap());
+}
