@@ -7,6 +7,7 @@ use bevy_ecs::schedule::{ScheduleConfigs, SingleThreadedExecutor};
 use bevy_ecs::system::ScheduleSystem;
 use mirecs_systems::encode::encode;
 use mirecs_systems::expand::TargetOptions;
+use mirecs_systems::object::describe;
 
 use crate::Pass;
 use crate::timings::Stopwatch;
@@ -30,7 +31,8 @@ pub enum Emit {
     Mir,
     /// The ranges of [`Pass::LiveDebugValues`], as JSON Lines.
     Ranges,
-    /// No text, but machine code: after the passes, each function is given its `Code`.
+    /// Machine code: after the passes, each function is given its `Code` and its `Description`.
+    /// A MIR file becomes an ELF object.
     Code,
     /// No text: the caller wants the failures, or reads components itself.
     Nothing,
@@ -137,8 +139,8 @@ impl Pipeline {
             );
         }
         if self.emit == Emit::Code {
-            let encode = self.timed("encode", encode);
-            schedule.add_systems(encode.after(Stage::Passes).before(Stage::Finish));
+            let systems = (self.timed("encode", encode), self.timed("describe", describe)).chain();
+            schedule.add_systems(systems.after(Stage::Passes).before(Stage::Finish));
         }
         for setup in &self.setups {
             setup(&mut world, &mut schedule);

@@ -1,5 +1,7 @@
 //! The batch that is a MIR file: parse, run the schedule and print, a few functions at a time.
 
+mod object;
+
 use std::io::{self, Write};
 use std::time::Instant;
 use std::{fmt, mem};
@@ -65,6 +67,9 @@ impl<'a, 'file> Text<'a, 'file> {
         out: &mut (impl Write + Send),
     ) -> Result<(), Error> {
         let emit = workers.pipeline().emit();
+        if emit == Emit::Code {
+            return self.compile_object(workers, out);
+        }
         let mut problems = Vec::new();
         let started = Instant::now();
         if emit == Emit::Mir {
@@ -182,6 +187,9 @@ pub enum Error {
     /// Some functions are bad.
     #[error(transparent)]
     Invalid(Problems),
+    /// The functions cannot be joined into one object.
+    #[error(transparent)]
+    Object(#[from] mirecs_systems::object::ObjectError),
     /// The output cannot be written.
     #[error(transparent)]
     Write(#[from] io::Error),

@@ -12,6 +12,7 @@ pub mod explain;
 mod failure;
 pub mod generate;
 pub mod live_debug_values;
+pub mod object;
 mod second_return;
 pub mod sink;
 mod spares;

@@ -20,12 +20,24 @@ impl Str {
 }
 
 /// Stores each distinct string once.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Strings {
     text: String,
     /// Where string `id` ends, at `id - 1`.
     ends: Vec<u32>,
     index: HashTable<Str>,
+}
+
+impl Clone for Strings {
+    fn clone(&self) -> Self {
+        Self { text: self.text.clone(), ends: self.ends.clone(), index: self.index.clone() }
+    }
+
+    fn clone_from(&mut self, source: &Self) {
+        self.text.clone_from(&source.text);
+        self.ends.clone_from(&source.ends);
+        self.index.clone_from(&source.index);
+    }
 }
 
 impl Strings {

@@ -47,6 +47,7 @@ impl Job {
             .with_threads(threads.unwrap_or(NonZeroUsize::MIN));
         text.compile(&mut workers, output.writer()).map_err(|error| match error {
             text::Error::Invalid(problems) => problems.into(),
+            text::Error::Object(error) => error.into(),
             text::Error::Write(error) => output.blame(error),
         })?;
         timings.merge(&workers.timings());

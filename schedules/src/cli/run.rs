@@ -45,19 +45,22 @@ enum Format {
     Mir,
     /// Variable locations, as JSON Lines
     Ranges,
+    /// A relocatable ELF object, with DWARF 5 and unwind tables
+    Obj,
 }
 
 pub fn main(arguments: &Arguments) -> Result<()> {
     let emit = match arguments.emit {
         Format::Mir => Emit::Mir,
         Format::Ranges => Emit::Ranges,
+        Format::Obj => Emit::Code,
     };
     arguments.job.run(&arguments.output, |module| {
         let mut passes: Vec<_> = match arguments.passes.as_slice() {
             [] => Pass::standard(module.triple().arch),
             named => named.iter().filter_map(|pass| pass.0).collect(),
         };
-        if emit == Emit::Ranges && passes.last() != Some(&Pass::LiveDebugValues) {
+        if emit != Emit::Mir && passes.last() != Some(&Pass::LiveDebugValues) {
             // Ranges are an analysis of the final code, so asking for them is enough.
             passes.push(Pass::LiveDebugValues);
         }

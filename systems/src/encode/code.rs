@@ -63,6 +63,18 @@ impl Code {
         }
     }
 
+    /// Where the padding that ends at `offset` starts, or `offset` itself if none does.
+    #[inline]
+    pub fn before_padding(&self, mut offset: u32) -> u32 {
+        let end = |&(row, _): &(u32, u32)| self.offsets[row as usize];
+        let mut count = self.padding.partition_point(|padding| end(padding) <= offset);
+        while count != 0 && end(&self.padding[count - 1]) == offset {
+            count -= 1;
+            offset = self.padding[count].1;
+        }
+        offset
+    }
+
     /// Where a block starts, after the padding that aligns it.
     #[inline]
     pub fn block_offset(&self, block: Block) -> u32 {

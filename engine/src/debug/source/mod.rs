@@ -37,7 +37,7 @@ pub struct Unit {
 bitflags::bitflags! {
     /// The switches of a [`Declaration`].
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Traits: u16 {
+    pub struct Traits: u32 {
         /// It is defined elsewhere.
         const DECLARATION = 1;
         /// The compiler made it up.
@@ -66,6 +66,12 @@ bitflags::bitflags! {
         const BY_REFERENCE = 1 << 12;
         /// A function whose unit asks for no debug information at all.
         const UNDESCRIBED = 1 << 13;
+        /// A member of a class that anything can name.
+        const PUBLIC = 1 << 14;
+        /// A member that only its record and those derived from it can name.
+        const PROTECTED = 1 << 15;
+        /// A member of a struct that only the struct can name.
+        const PRIVATE = 1 << 16;
     }
 }
 

@@ -92,6 +92,17 @@ impl<'a> IrAttributes<'a> {
         self.get(name).is_some()
     }
 
+    /// The words before a function's name or a variable's type, which give its linkage and visibility.
+    pub fn keywords(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        words(self.parts[0])
+    }
+
+    /// The section that a function names.
+    pub fn section(&self) -> Option<&'a str> {
+        let mut words = words(self.parts[1]).skip_while(|&word| word != "section");
+        words.nth(1).map(|name| name.trim_matches('"'))
+    }
+
     /// The value of an attribute, such as `target-features`; empty for one that has none.
     pub fn get(&self, name: &str) -> Option<&'a str> {
         let expand = |word| words(self.facts.groups.get(word).copied().unwrap_or(word));

@@ -275,6 +275,9 @@ fn flag(name: &str) -> Traits {
         "DIFlagVirtual" => Traits::VIRTUAL,
         "DIFlagTypePassByValue" => Traits::BY_VALUE,
         "DIFlagTypePassByReference" => Traits::BY_REFERENCE,
+        "DIFlagPublic" => Traits::PUBLIC,
+        "DIFlagProtected" => Traits::PROTECTED,
+        "DIFlagPrivate" => Traits::PRIVATE,
         "DISPFlagLocalToUnit" => Traits::LOCAL,
         _ => Traits::empty(),
     }
