@@ -39,5 +39,5 @@ pub use passes::{Pass, UnknownPass};
 pub use pipeline::{Emit, Pipeline, Stage};
 pub use ranges::write_ranges;
 pub use report::Report;
-pub use timings::Timings;
+pub use timings::{Cost, Heap, HeapGauge, Mark, Timings};
 pub use workers::Workers;

@@ -10,7 +10,7 @@ use mirecs_systems::expand::TargetOptions;
 use mirecs_systems::object::describe;
 
 use crate::Pass;
-use crate::timings::Stopwatch;
+use crate::timings::{Heap, HeapGauge, Stopwatch};
 
 /// The parts of every schedule, in order. A host puts its systems in one, or beside a [`Pass`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, SystemSet)]
@@ -64,6 +64,7 @@ pub struct Pipeline {
     passes: Vec<Pass>,
     emit: Emit,
     is_timed: bool,
+    heap_gauge: HeapGauge,
     target_options: TargetOptions,
     setups: Vec<Arc<Setup>>,
 }
@@ -76,6 +77,7 @@ impl Pipeline {
             passes,
             emit: Emit::default(),
             is_timed: false,
+            heap_gauge: Heap::default,
             target_options: TargetOptions::default(),
             setups: Vec::new(),
         }
@@ -101,6 +103,11 @@ impl Pipeline {
         Self { is_timed, ..self }
     }
 
+    /// Makes the timings count memory too. A gauge sees the whole process, so use one thread.
+    pub fn with_heap_gauge(self, heap_gauge: HeapGauge) -> Self {
+        Self { heap_gauge, ..self }
+    }
+
     /// Gives each worker a copy of `resource`, such as a pass's options.
     pub fn with_resource(self, resource: impl Resource + Clone) -> Self {
         self.with_setup(move |world, _| world.insert_resource(resource.clone()))
@@ -123,7 +130,7 @@ impl Pipeline {
     /// Makes a world and the schedule to run on its function entities.
     pub fn build(&self) -> (World, Schedule) {
         let mut world = World::new();
-        world.init_resource::<Stopwatch>();
+        world.insert_resource(Stopwatch::new(self.heap_gauge));
         let mut schedule = Schedule::default();
         // The other executor, which a host's features may make the default, uses a global pool.
         schedule.set_executor(SingleThreadedExecutor::new());

@@ -58,6 +58,11 @@ impl Input {
         };
         Ok(Self { bytes: bytes.with_context(|| format!("cannot read {name}"))?, name })
     }
+
+    /// How many bytes it has.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
 }
 
 /// Reads no more than a module can hold. `known_size` is 0 for a stream.

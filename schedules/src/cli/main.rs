@@ -1,8 +1,10 @@
 //! The `mirecs` program. Each subcommand is a module with its `Arguments` and a `main`.
 
+mod bench;
 mod check;
 mod explain;
 mod generate;
+mod heap;
 mod input;
 mod job;
 mod locating;
@@ -36,6 +38,8 @@ enum Command {
     Explain(explain::Arguments),
     /// Draw every variable's locations in one HTML page
     Report(report::Arguments),
+    /// Show the time and memory that each system takes on a MIR file
+    Bench(bench::Arguments),
     /// Make up valid MIR from a seed
     Gen(generate::Arguments),
 }
@@ -47,6 +51,7 @@ fn main() -> ExitCode {
         Command::Check(arguments) => check::main(&arguments),
         Command::Explain(arguments) => explain::main(&arguments),
         Command::Report(arguments) => report::main(&arguments),
+        Command::Bench(arguments) => bench::main(&arguments),
         Command::Gen(arguments) => generate::main(&arguments),
     };
     outcome.map_or_else(|error| fail(&error), |()| ExitCode::SUCCESS)

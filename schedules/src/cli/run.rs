@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use mirecs::engine::mir::Module;
 use mirecs::systems::expand::{CodeModel, TargetOptions};
 use mirecs::{Emit, Pass, Pipeline};
 
@@ -11,23 +12,30 @@ use crate::job::Job;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    #[command(flatten)]
+    recipe: Recipe,
+    /// Where to write the result; - is standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+    #[command(flatten)]
+    job: Job,
+}
+
+/// The options that choose a pipeline.
+#[derive(clap::Args)]
+pub struct Recipe {
     /// The passes to run, in order [default: verify, expand, then find locations]
     #[arg(short, long, value_name = "PASS,...", value_delimiter = ',', value_parser = pass_or_none())]
     passes: Vec<PassOrNone>,
     /// What to write
     #[arg(long, value_enum, default_value = "mir")]
     emit: Format,
-    /// Where to write it; - is standard output
-    #[arg(short, long, value_name = "FILE", default_value = "-")]
-    output: PathBuf,
     /// The code model, in place of the module's: tiny, small, kernel, medium or large
     #[arg(long, value_name = "MODEL")]
     code_model: Option<CodeModel>,
     /// Processor features such as +avx2,-fma, applied after each function's own
     #[arg(long, value_name = "FEATURE,...", allow_hyphen_values = true)]
     mattr: Vec<String>,
-    #[command(flatten)]
-    job: Job,
 }
 
 /// An item of `-p`, in which `none` stands for no pass.
@@ -49,14 +57,15 @@ enum Format {
     Obj,
 }
 
-pub fn main(arguments: &Arguments) -> Result<()> {
-    let emit = match arguments.emit {
-        Format::Mir => Emit::Mir,
-        Format::Ranges => Emit::Ranges,
-        Format::Obj => Emit::Code,
-    };
-    arguments.job.run(&arguments.output, |module| {
-        let mut passes: Vec<_> = match arguments.passes.as_slice() {
+impl Recipe {
+    /// The pipeline for `module`.
+    pub fn pipeline(&self, module: &Module) -> Pipeline {
+        let emit = match self.emit {
+            Format::Mir => Emit::Mir,
+            Format::Ranges => Emit::Ranges,
+            Format::Obj => Emit::Code,
+        };
+        let mut passes: Vec<_> = match self.passes.as_slice() {
             [] => Pass::standard(module.triple().arch),
             named => named.iter().filter_map(|pass| pass.0).collect(),
         };
@@ -64,9 +73,13 @@ pub fn main(arguments: &Arguments) -> Result<()> {
             // Ranges are an analysis of the final code, so asking for them is enough.
             passes.push(Pass::LiveDebugValues);
         }
-        let (code_model, features) = (arguments.code_model, arguments.mattr.join(","));
+        let (code_model, features) = (self.code_model, self.mattr.join(","));
         Pipeline::new(passes)
             .with_emit(emit)
             .with_target_options(TargetOptions { code_model, features })
-    })
+    }
+}
+
+pub fn main(arguments: &Arguments) -> Result<()> {
+    arguments.job.run(&arguments.output, |module| arguments.recipe.pipeline(module))
 }

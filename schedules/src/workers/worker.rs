@@ -4,7 +4,6 @@ use std::any::Any;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Instant;
 
 use bevy_ecs::prelude::*;
 use mirecs_engine::ir::Function;
@@ -59,7 +58,7 @@ impl Worker {
         let Err(payload) = catch_unwind(attempt) else { return };
         // The panic may have left any scratch memory half-changed.
         let broken = std::mem::replace(self, Self::new(pipeline));
-        self.world.resource_mut::<Stopwatch>().timings.merge(broken.timings());
+        self.stopwatch().timings.merge(broken.timings());
         *scratch = B::Scratch::default();
         if let [slot] = slots {
             slot.fault = Some(Fault::Panic(panic_message(&*payload)));
@@ -77,7 +76,7 @@ impl Worker {
         first: usize,
         slots: &mut [Slot<B>],
     ) {
-        let started = Instant::now();
+        self.stopwatch().start();
         for (place, slot) in slots.iter_mut().enumerate() {
             let blank = || Function::new("", Triple::X86_64_LINUX, Arc::default());
             let mut function = self.spare_functions.pop().unwrap_or_else(blank);
@@ -88,11 +87,11 @@ impl Worker {
                 self.loaded.push((place, entity.id()));
             }
         }
-        self.count(B::LOAD, started);
+        self.stopwatch().stop(B::LOAD);
 
         self.schedule.run(&mut self.world);
 
-        let started = Instant::now();
+        self.stopwatch().start();
         // Backwards, so that the stacks of spare memory end in the order that they began.
         while let Some((place, entity)) = self.loaded.pop() {
             let slot = &mut slots[place];
@@ -110,11 +109,11 @@ impl Worker {
         }
         // Otherwise the log of removed components would grow with the batch.
         self.world.clear_trackers();
-        self.count(B::FINISH, started);
+        self.stopwatch().stop(B::FINISH);
     }
 
-    fn count(&mut self, name: &'static str, started: Instant) {
-        self.world.resource_mut::<Stopwatch>().timings.add(name, started.elapsed());
+    fn stopwatch(&mut self) -> Mut<'_, Stopwatch> {
+        self.world.resource_mut()
     }
 }
 
