@@ -55,15 +55,28 @@ impl fmt::Display for Report {
 
 impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if self.rows.is_empty() {
+            return Ok(());
+        }
+        writeln!(out, "## {}\n\n{}", self.title, self.body())
+    }
+}
+
+impl Table {
+    /// The Markdown without the title.
+    pub fn body(&self) -> impl fmt::Display {
+        fmt::from_fn(|out| self.write_body(out))
+    }
+
+    fn write_body(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Some(Row(first)) = self.rows.first() else { return Ok(()) };
-        writeln!(out, "## {}\n", self.title)?;
         write_line(out, first.iter().map(|(heading, _)| heading))?;
         let alignment = |value: &Value| if value.is_string() { "---" } else { "--:" };
         write_line(out, first.iter().map(|(_, value)| alignment(value)))?;
         for Row(cells) in &self.rows {
             write_line(out, cells.iter().map(|(_, value)| cell_text(value)))?;
         }
-        writeln!(out)
+        Ok(())
     }
 }
 

@@ -8,5 +8,6 @@ mod explain;
 mod identities;
 mod input;
 mod jit;
+mod memory;
 mod sinking;
 mod verify;

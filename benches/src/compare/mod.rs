@@ -58,9 +58,13 @@ impl<T> Measurements<T> {
 
 /// Adds the geometric mean and the least of `ratios` to `row`.
 fn with_mean_and_minimum(row: Row, ratios: impl ExactSizeIterator<Item = f64> + Clone) -> Row {
-    let mean_logarithm = ratios.clone().map(f64::ln).sum::<f64>() / ratios.len() as f64;
-    row.with("geometric mean", mean_logarithm.exp())
+    row.with("geometric mean", geometric_mean(ratios.clone()))
         .with("minimum", ratios.fold(f64::INFINITY, f64::min))
+}
+
+pub(crate) fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = ratios.len() as f64;
+    (ratios.map(f64::ln).sum::<f64>() / count).exp()
 }
 
 #[cfg(test)]

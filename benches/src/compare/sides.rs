@@ -21,9 +21,9 @@ const LIFTED_CUT_OFFS: [&str; 3] = [
     "-livedebugvalues-max-stack-slots=4294967295",
 ];
 
-/// Options for `prlimit`: 8 GiB and ten minutes. Restarted from early MIR, llc can reuse an
+/// Options for `prlimit`: 6 GB and ten minutes. Restarted from early MIR, llc can reuse an
 /// instruction number and then follow a cycle of substitutions for ever.
-const LLC_LIMITS: [&str; 3] = ["--as=8589934592", "--cpu=600", "--core=0"];
+const LLC_LIMITS: [&str; 3] = ["--as=6000000000", "--cpu=600", "--core=0"];
 
 /// A sed script that leaves memory operands without their address where it is an IR constant.
 /// llc copies its whole metadata table to parse each one, which takes minutes on all of SQLite.
@@ -61,7 +61,7 @@ impl Sides {
     }
 
     /// The MIR that mirecs reads: exactly what llc printed.
-    pub(super) fn raw_mir(&self, file: File) -> Result<PathBuf> {
+    pub(crate) fn raw_mir(&self, file: File) -> Result<PathBuf> {
         file.mir(&self.cache)
     }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use mirecs_tests::llvm::Start;
-use mirecs_tests::run;
+use mirecs_tests::{Flavour, run};
 
 use super::sides::unhindered;
 use super::{Measurements, Sides, with_mean_and_minimum};
@@ -17,10 +18,10 @@ use crate::report::{Report, Row};
 pub const VERIFIER: &str = "machineverifier";
 
 /// Seconds by timer name, which is how both sides write their timings.
-type Timers = BTreeMap<String, f64>;
+pub(crate) type Timers = BTreeMap<String, f64>;
 
 /// The best of several runs on one file.
-struct Timing {
+pub(crate) struct Timing {
     llvm_seconds: f64,
     ours: OurSeconds,
     bytes_read: u64,
@@ -35,8 +36,17 @@ struct OurSeconds {
 }
 
 impl Timing {
-    fn ratio(&self) -> f64 {
+    pub(crate) fn ratio(&self) -> f64 {
         self.llvm_seconds / self.ours.pass
+    }
+
+    /// Adds its figures to `row`.
+    pub(crate) fn fill(&self, row: Row) -> Row {
+        let row = row
+            .with("LLVM ms", self.llvm_seconds * 1e3)
+            .with("mirecs ms", self.ours.pass * 1e3)
+            .with("ratio", self.ratio());
+        with_text_rates(row, &[self])
     }
 }
 
@@ -52,13 +62,7 @@ pub fn compare(
     let timings = Measurements::take(files, report, |file| measure(sides, pass, file, runs));
     let place = if pass == stage { String::new() } else { format!(" before {stage}") };
     let title = format!("Time in {pass}{place}, best of {runs}");
-    report.tables.push(timings.by_file(&title, |row, timing| {
-        let row = row
-            .with("LLVM ms", timing.llvm_seconds * 1e3)
-            .with("mirecs ms", timing.ours.pass * 1e3)
-            .with("ratio", timing.ratio());
-        with_text_rates(row, &[timing])
-    }));
+    report.tables.push(timings.by_file(&title, |row, timing| timing.fill(row)));
     report.tables.push(timings.by_target(&title, |row, timings| {
         let ratios = timings.iter().map(|timing| timing.ratio());
         with_text_rates(with_mean_and_minimum(row, ratios), timings)
@@ -66,13 +70,20 @@ pub fn compare(
 }
 
 fn with_text_rates(row: Row, timings: &[&Timing]) -> Row {
+    let (read, written) = text_rates(timings);
+    row.with("parse MB/s", read).with("print MB/s", written)
+}
+
+/// The megabytes that were read, and written, in a second.
+pub(crate) fn text_rates(timings: &[&Timing]) -> (f64, f64) {
     let total = |part: fn(&Timing) -> f64| timings.iter().map(|timing| part(timing)).sum::<f64>();
     let read = total(|timing| timing.bytes_read as f64) / total(|timing| timing.ours.parse);
     let written = total(|timing| timing.bytes_written as f64) / total(|timing| timing.ours.print);
-    row.with("parse MB/s", read / 1e6).with("print MB/s", written / 1e6)
+    (read / 1e6, written / 1e6)
 }
 
-fn measure(sides: &Sides, pass: &str, file: File, runs: u32) -> Result<Timing> {
+/// Times `pass` on both sides.
+pub(crate) fn measure(sides: &Sides, pass: &str, file: File, runs: u32) -> Result<Timing> {
     const NEVER: f64 = f64::INFINITY;
     let (raw, ready) = (sides.raw_mir(file)?, sides.ready_mir(file)?);
     let mut best = Timing {
@@ -90,25 +101,33 @@ fn measure(sides: &Sides, pass: &str, file: File, runs: u32) -> Result<Timing> {
         best.ours.pass = best.ours.pass.min(ours.pass);
         best.ours.parse = best.ours.parse.min(ours.parse);
         best.ours.print = best.ours.print.min(ours.print);
-        let llvm = llvm_seconds(pass, &time_llc(sides, pass, file, &ready)?)?;
+        run(&mut timed_llc(file.flavour, pass, file.stage, &ready, &sides.scratch("llc.out")))?;
+        let llvm = llvm_seconds(pass, &take_timers(&sides.scratch("llc.stats"))?)?;
         best.llvm_seconds = best.llvm_seconds.min(llvm);
     }
     Ok(best)
 }
 
 /// Reads a file of timers and removes it, so that no later run can be credited with them.
-fn take_timers(path: &Path) -> Result<Timers> {
+pub(crate) fn take_timers(path: &Path) -> Result<Timers> {
     let json = fs::read(path).with_context(|| format!("no timings in {}", path.display()))?;
     fs::remove_file(path)?;
     Ok(serde_json::from_slice(&json)?)
 }
 
-/// Runs only `pass` in llc. Unlike `-run-pass`, this spares it printing the result, which is slow.
-fn time_llc(sides: &Sides, pass: &str, file: File, ready: &Path) -> Result<Timers> {
-    let mut llc = file.flavour.llc();
-    llc.arg(Start::Before(file.stage).to_string());
+/// llc, set to run only `pass` on MIR from before `stage`, and to leave its timers beside `output` as `.stats`.
+/// Unlike `-run-pass`, this spares it printing the result, which is slow.
+pub(crate) fn timed_llc(
+    flavour: Flavour,
+    pass: &str,
+    stage: &str,
+    ready: &Path,
+    output: &Path,
+) -> Command {
+    let mut llc = flavour.llc();
+    llc.arg(Start::Before(stage).to_string());
     if pass == VERIFIER {
-        llc.arg(format!("-stop-before={}", file.stage)).arg("-verify-machineinstrs");
+        llc.arg(format!("-stop-before={stage}")).arg("-verify-machineinstrs");
     } else {
         llc.arg(format!("-stop-after={pass}"));
     }
@@ -116,9 +135,7 @@ fn time_llc(sides: &Sides, pass: &str, file: File, ready: &Path) -> Result<Timer
     llc.args(["-machine-sink-split=false", "-aarch64-enable-sink-fold=false"]);
     // The printed report rounds to 0.1 ms; the saved statistics hold the same timers in full.
     llc.args(["-time-passes", "-save-stats=obj", "-filetype=null"]);
-    llc.arg(ready).arg("-o").arg(sides.scratch("llc.out"));
-    run(&mut unhindered(&llc))?;
-    take_timers(&sides.scratch("llc.stats"))
+    unhindered(llc.arg(ready).arg("-o").arg(output))
 }
 
 /// Everything but reading and writing text counts against mirecs.
@@ -131,7 +148,7 @@ fn our_seconds(mut timers: Timers) -> Result<OurSeconds> {
 }
 
 /// Only the pass counts against llc, with the analyses that its pipeline runs for that pass alone.
-fn llvm_seconds(pass: &str, timers: &Timers) -> Result<f64> {
+pub(crate) fn llvm_seconds(pass: &str, timers: &Timers) -> Result<f64> {
     let own_analyses: &[&str] = match pass {
         "machine-sink" => &["machinepostdomtree", "machine-cycles"],
         _ => &[],

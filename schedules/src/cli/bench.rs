@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::{self, Write};
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -95,9 +95,7 @@ pub fn main(arguments: &Arguments) -> Result<()> {
         true => serde_json::to_string(&profile)? + "\n",
         false => profile.to_string(),
     };
-    let mut output = Output::create(Path::new("-"))?;
-    output.writer().write_all(text.as_bytes()).map_err(|error| output.blame(error))?;
-    output.commit()
+    Output::print(&text)
 }
 
 /// One run on one thread, from text in memory to output that is dropped.

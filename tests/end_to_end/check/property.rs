@@ -45,14 +45,15 @@ fn no_location_in_random_functions_is_wrong_and_nearly_none_is_lost() {
         let write = |&seed| reproducer(&format!("{kind}-{seed}"), function(seed), fails);
         seeds.iter().take(MOST_SHOWN).map(write).collect::<Vec<_>>().join("\n")
     };
-    assert!(counts.available > 50 * cases, "the functions keep too little available");
+
     let is_right = wrong.is_empty() && counts.share_described() >= 0.99;
     assert!(
         is_right,
         "see\n{}\n{}",
         show("wrong", &wrong, is_wrong),
-        show("lost", &lossy, is_lossy)
+        if wrong.is_empty() { show("lost", &lossy, is_lossy) } else { String::new() }
     );
+    assert!(counts.available > 50 * cases, "the functions keep too little available");
 }
 
 #[test]
