@@ -5,9 +5,11 @@ use std::str::FromStr;
 
 use bevy_ecs::schedule::SystemSet;
 use mirecs_engine::target::Arch;
+use mirecs_systems::allocate::{allocate_registers, track_liveness};
 use mirecs_systems::cfg::analyse_control_flow;
 use mirecs_systems::dominators::analyse_dominators;
 use mirecs_systems::expand::{expand_aarch64_pseudos, expand_post_ra_pseudos, expand_x86_pseudos};
+use mirecs_systems::frame::lay_out_frames;
 use mirecs_systems::live_debug_values::{find_locations, insert_debug_values};
 use mirecs_systems::sink::sink_instructions;
 use mirecs_systems::uses::analyse_uses;
@@ -54,6 +56,21 @@ passes! {
         plan.analysis("use-lists", analyse_uses);
         plan.system(sink_instructions);
     };
+    /// Gives virtual registers physical ones, as the resource [`mirecs_systems::allocate::AllocateOptions`] says.
+    Allocate = "regalloc" => |plan| {
+        plan.analysis("control-flow", analyse_control_flow);
+        plan.system(allocate_registers);
+        if plan.pipeline.emit() == Emit::Mir {
+            plan.analysis("live-ins", track_liveness);
+        }
+    };
+    /// Places stack objects, and adds the prologue and epilogues.
+    LayOutFrame = "prologepilog" => |plan| {
+        plan.system(lay_out_frames);
+        if plan.pipeline.emit() == Emit::Mir {
+            plan.analysis("live-ins", track_liveness);
+        }
+    };
     /// Expands copies, and the other pseudo-instructions that only register allocation needed.
     PostRaPseudos = "postrapseudos" => |plan| plan.system(expand_post_ra_pseudos);
     /// Expands the rest of AArch64's pseudo-instructions.
@@ -77,6 +94,13 @@ impl Pass {
             Arch::AArch64 => Self::AArch64Pseudos,
         };
         vec![Self::Verify, Self::PostRaPseudos, target_pseudos, Self::LiveDebugValues]
+    }
+
+    /// The whole way from a builder's function to final instructions and their variables' locations.
+    pub fn from_ssa(arch: Arch) -> Vec<Self> {
+        let mut passes = Self::standard(arch);
+        passes.splice(1..1, [Self::Sink, Self::Allocate, Self::LayOutFrame]);
+        passes
     }
 
     /// Whether its result depends on the processor's features and the code model.

@@ -3,6 +3,7 @@
 //! Each is a library call on one function, whose receiver holds scratch memory to reuse,
 //! and a bevy system that makes that call for every function entity without a [`Failure`].
 
+pub mod allocate;
 pub mod cfg;
 pub mod check;
 pub mod dominators;
@@ -10,6 +11,7 @@ pub mod encode;
 pub mod expand;
 pub mod explain;
 mod failure;
+pub mod frame;
 pub mod generate;
 pub mod live_debug_values;
 pub mod object;

@@ -1,5 +1,6 @@
 //! End-to-end tests that need only Rust. Each topic is a module.
 
+mod allocation;
 mod check;
 mod command_line;
 mod encoding;

@@ -1,5 +1,6 @@
 //! Helpers shared by the end-to-end tests, the differential tests and the comparisons with LLVM.
 
+pub mod allocation;
 pub mod chain;
 pub mod constants;
 pub mod dwarf;

@@ -15,8 +15,9 @@ struct Sets {
     is_queued: bool,
 }
 
+/// Works out the physical registers that are live into each block, reusing its memory.
 #[derive(Debug, Default)]
-pub(super) struct LiveIns {
+pub struct LiveIns {
     /// For each bit, the widest register through which the function reads it. Those past the roots are added as met.
     registers: Vec<PhysReg>,
     blocks: Vec<Sets>,
@@ -27,7 +28,7 @@ pub(super) struct LiveIns {
 
 impl LiveIns {
     /// Sets the live-ins of every block, whose successors must be right.
-    pub(super) fn fill(&mut self, function: &mut Function) {
+    pub fn fill(&mut self, function: &mut Function) {
         refill(&mut self.registers, function.target().root_count(), PhysReg::NONE);
         self.blocks.clear();
         for block in function.blocks() {

@@ -106,6 +106,8 @@ impl Loader {
             no_virtual_registers: is_allocated,
         };
         function.subprogram = recorded.subprogram;
+        // A function that chose its own registers has made its own frame.
+        function.frame.saves_are_known = is_allocated && !recorded.linkage.has_calls;
         function.frame.stack_size = recorded.stack_size;
         source.load_tables(function);
         self.load_blocks(source, function);

@@ -21,6 +21,7 @@
 //! ```
 
 mod assign;
+mod calls;
 mod debug;
 mod function;
 mod instruction;
@@ -32,9 +33,11 @@ mod program;
 mod storage;
 
 pub use assign::{Assignable, Unavailable};
+pub use calls::{Callee, Ty};
 pub use debug::{Local, Scalar, SourceType};
 pub use function::{BuildError, FunctionBuilder, Label, Named, Value};
 pub use instruction::InstResult;
+pub use live_ins::LiveIns;
 pub use load::Loader;
 pub use operands::{
     NO_REG, Operands, fixed, implicit, implicit_def, part, preserving, subreg, undef,

@@ -3,6 +3,7 @@
 //! A handle such as [`Value`](super::Value) is a row of the whole pool, which is how one from another
 //! function is recognised. Recorded operands count from their own function's first row.
 
+use super::calls::Linkage;
 use crate::debug::{DebugLoc, Expressions, InstNumber, Node};
 use crate::ir::{
     Block, Cfi, CfiId, Constant, FrameObject, FrameVariable, InstFlags, Operand, Str, Strings,
@@ -129,5 +130,6 @@ pub(super) struct RecordedFunction {
     pub name: Str,
     pub subprogram: Option<Node>,
     pub stack_size: u64,
+    pub linkage: Linkage,
     pub rows: Rows,
 }

@@ -22,6 +22,11 @@ impl Target {
         self.class_names.find(name.as_ref()).map(RegClass)
     }
 
+    /// The class with this name, for constants. Panics if there is none.
+    pub const fn expect_class(&self, name: &str) -> RegClass {
+        RegClass(self.class_names.find(name.as_bytes()).expect("no such class"))
+    }
+
     /// The class's registers, in LLVM's order.
     #[inline]
     pub fn class_members(&self, class: RegClass) -> &'static [PhysReg] {

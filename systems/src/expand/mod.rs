@@ -157,9 +157,9 @@ pub fn expand_x86_pseudos(commands: Commands, functions: Expandable, scratch: Lo
 }
 
 /// The analyses that describe a function's instructions.
-type OfInstructions = (UseLists, Locations, Code);
+pub(crate) type OfInstructions = (UseLists, Locations, Code);
 /// Those that describe its blocks and edges.
-type OfBlocks = (Cfg, Dominators, PostDominators);
+pub(crate) type OfBlocks = (Cfg, Dominators, PostDominators);
 
 fn expand_all(
     mut commands: Commands,

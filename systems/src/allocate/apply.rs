@@ -1,0 +1,340 @@
+//! Rewrites a function from regalloc2's answer.
+
+use std::mem;
+
+use mirecs_engine::debug::{DebugLoc, InstNumber};
+use mirecs_engine::ir::{
+    Block, BlockAttributes, Edge, FrameIndex, FrameObject, Function, Inst, ObjectKind, Operand,
+    Reg, RegFlags, RegOperand, Rewrite, VirtRegInfo,
+};
+use mirecs_engine::table::{Id, ids_in, refill};
+use mirecs_engine::target::{Opcode, PhysReg, SubRegIndex};
+use regalloc2::{Allocation, Edit, InstPosition, Output, PReg, ProgPoint, SpillSlot};
+
+use super::problem::{NO_INST, Node, Problem, StepId, StepKind};
+use super::registers::{Bank, Registers, Role, Transfer};
+use crate::expand::Change;
+
+/// A new block on an edge, for the moves that belong to that edge alone.
+#[derive(Clone, Copy, Debug)]
+struct Detour {
+    block: Block,
+    to: Block,
+    step: StepId,
+    location: DebugLoc,
+}
+
+/// Memory that rewriting reuses.
+#[derive(Debug, Default)]
+pub(super) struct Scratch {
+    /// The numbers that name arguments, with their registers.
+    pub arguments: Vec<(PhysReg, InstNumber)>,
+    rewrite: Rewrite,
+    /// By [`SpillSlot`].
+    slots: Vec<Option<FrameIndex>>,
+    /// For each of the problem's parameters, where it is as its block begins.
+    phi_places: Vec<Allocation>,
+    /// By block: where the current block's branches to it go instead.
+    redirections: Vec<Option<Block>>,
+    /// The detours that cannot fall into their targets. They follow the function's own blocks.
+    outlying: Vec<Detour>,
+    edges: Vec<Edge>,
+}
+
+struct Writer<'a> {
+    function: &'a mut Function,
+    registers: &'static Registers,
+    classes: &'a [VirtRegInfo],
+    problem: &'a Problem,
+    output: &'a Output,
+    scratch: &'a mut Scratch,
+    /// The moves that are still to come, from the current step on.
+    edits: &'a [(ProgPoint, Edit)],
+    /// The width of a vector register that holds the widest value.
+    vector_bytes: u8,
+}
+
+pub(super) fn apply(
+    function: &mut Function,
+    problem: &Problem,
+    output: &Output,
+    scratch: &mut Scratch,
+) -> Change {
+    let (registers, block_count) = (Registers::of(function.triple.arch), function.block_count());
+    refill(&mut scratch.slots, output.num_spillslots, None);
+    refill(&mut scratch.redirections, block_count, None);
+    refill(&mut scratch.phi_places, problem.parameters.len(), Allocation::none());
+    // A PHI may move within its first step. Its first place comes first.
+    for &(row, _, _, place) in output.debug_locations.iter().rev() {
+        scratch.phi_places[row as usize] = place;
+    }
+    scratch.outlying.clear();
+    scratch.rewrite.reserve(function.inst_count() + output.edits.len());
+
+    let mut classes = mem::take(&mut function.virtual_registers);
+    let has_register =
+        registers.sized(PReg::new(0, Bank::Float), problem.vector_bytes) != PhysReg::NONE;
+    let vector_bytes = if has_register { problem.vector_bytes } else { 16 };
+    let edits = &output.edits[..];
+    let mut writer = Writer {
+        function,
+        registers,
+        classes: &classes,
+        problem,
+        output,
+        scratch,
+        edits,
+        vector_bytes,
+    };
+    let mut has_unreachable = false;
+    for block in ids_in::<Block>(0..block_count) {
+        writer.scratch.rewrite.begin(block);
+        match problem.node_of[block.index()] {
+            Some(node) => writer.block(node.index()),
+            None => {
+                has_unreachable = true;
+                writer.function.set_successors(block, &[]);
+                writer.function.set_block_live_ins(block, &[]);
+                writer.scratch.rewrite.place((registers.machine.trap)(writer.function));
+            }
+        }
+    }
+    for index in 0..writer.scratch.outlying.len() {
+        let detour = writer.scratch.outlying[index];
+        writer.detour(detour);
+        let jump = (registers.machine.jump)(writer.function, detour.to);
+        writer.scratch.rewrite.place(jump.with_location(detour.location));
+    }
+    function.apply(&mut scratch.rewrite);
+    classes.clear();
+    function.virtual_registers = classes;
+    let same_graph = function.block_count() == block_count && !has_unreachable;
+    if same_graph { Change::Instructions } else { Change::Blocks }
+}
+
+impl Writer<'_> {
+    fn block(&mut self, index: usize) {
+        let (problem, node) = (self.problem, &self.problem.nodes[index]);
+        let edges = problem.nodes[index + 1..].iter().take_while(|next| next.edge_to.is_some());
+        let edges = &problem.nodes[index + 1..][..edges.count()];
+        let following = if edges.is_empty() { None } else { self.open_detours(node, edges) };
+        self.name_values(node);
+        self.seek(StepId(node.steps.start));
+
+        let mut step = StepId(node.steps.start);
+        if problem.steps[step.index()].inst == NO_INST
+            && problem.steps[step.index()].kind == StepKind::Plain
+        {
+            // The arguments' step has no instruction.
+            step = step.next();
+        }
+        let (mut location, mut places) = (DebugLoc::NONE, None);
+        for inst in self.function.insts(node.block) {
+            if self.function.opcode(inst).is_debug() {
+                self.scratch.rewrite.place(self.function.row(inst));
+            } else if let Some(places) = &mut places {
+                self.instruction(inst, places);
+            } else if problem.steps[step.index()].inst == inst {
+                // Moves come after the debug instructions, which then find their values where they were computed.
+                let own = self.function.debug_loc(inst);
+                self.moves_before(step, location, own);
+                let mut own_places = self.output.inst_allocs(step);
+                self.instruction(inst, &mut own_places);
+                location = own;
+                match problem.steps[step.index()].kind {
+                    StepKind::Plain => step = step.next(),
+                    _ => places = Some(own_places),
+                }
+            }
+        }
+        if places.is_none() {
+            self.moves_before(step, location, location);
+        }
+
+        for to in edges.iter().filter_map(|edge| edge.edge_to) {
+            self.scratch.redirections[to.index()] = None;
+        }
+        if let Some(detour) = following {
+            self.detour(detour);
+        }
+    }
+
+    /// Gives a block to each edge that has moves. Returns the one that belongs right after `node`.
+    fn open_detours(&mut self, node: &Node, edges: &[Node]) -> Option<Detour> {
+        let branch = self.problem.steps[node.steps.end as usize - 1].inst;
+        let location =
+            if branch == NO_INST { DebugLoc::NONE } else { self.function.debug_loc(branch) };
+        let (count, mut following) = (self.function.block_count(), None);
+        for edge in edges {
+            let step = StepId(edge.steps.start);
+            self.seek(step);
+            let has_moves = self.edits.first().is_some_and(|(point, _)| point.inst() == step);
+            let Some(to) = edge.edge_to.filter(|_| has_moves) else { continue };
+            let block = self.function.push_block(BlockAttributes::default(), 0);
+            self.function.set_successors(block, &[Edge::to(to)]);
+            self.scratch.redirections[to.index()] = Some(block);
+            let detour = Detour { block, to, step, location };
+            if to.0 == node.block.0 + 1 {
+                following = Some(detour);
+            } else {
+                self.scratch.outlying.push(detour);
+            }
+        }
+        if self.function.block_count() != count {
+            let Scratch { redirections, edges, .. } = &mut *self.scratch;
+            let redirect = |to: &mut Block| *to = redirections[to.index()].unwrap_or(*to);
+            edges.clear();
+            edges.extend_from_slice(self.function.successors(node.block));
+            edges.iter_mut().for_each(|edge| redirect(&mut edge.to));
+            self.function.set_successors(node.block, edges);
+            if !self.function.jump_tables.is_empty() {
+                for &table in &self.problem.tables[node.block.index()] {
+                    self.function.jump_tables[table as usize].blocks.iter_mut().for_each(redirect);
+                }
+            }
+        }
+        following
+    }
+
+    fn detour(&mut self, Detour { block, step, location, .. }: Detour) {
+        self.scratch.rewrite.begin(block);
+        self.seek(step);
+        self.moves_before(step, location, location);
+    }
+
+    /// Begins a block with a `DBG_PHI` for each numbered PHI or argument.
+    fn name_values(&mut self, node: &Node) {
+        if node.block == Block(0) {
+            for &(reg, number) in &self.scratch.arguments {
+                let operands = [Operand::read(reg), Operand::Imm(number.0.into())];
+                self.scratch.rewrite.place(self.function.new_row(Opcode::DBG_PHI, &operands));
+            }
+        }
+        for row in node.parameters.range() {
+            let (value, place) = (self.problem.parameters[row], self.scratch.phi_places[row]);
+            let origin = self.problem.origins[value.vreg()];
+            let Some(number) = self.function.number(origin.inst) else { continue };
+            let number = Operand::Imm(number.0.into());
+            let row = if let Some(preg) = place.as_reg() {
+                let reg = Operand::read(self.registers.sized(preg, origin.bytes));
+                self.function.new_row(Opcode::DBG_PHI, &[reg, number])
+            } else if let Some(slot) = place.as_stack() {
+                let bits = 8 * i64::from(origin.bytes.min(self.problem.width(value.class())));
+                let slot = Operand::Frame(self.slot(slot, value.class()));
+                self.function.new_row(Opcode::DBG_PHI, &[slot, number, Operand::Imm(bits)])
+            } else {
+                continue;
+            };
+            self.scratch.rewrite.place(row);
+        }
+    }
+
+    /// Gives an instruction its registers, which it takes from the front of `places`.
+    #[inline]
+    fn instruction(&mut self, inst: Inst, places: &mut &[Allocation]) {
+        let (target, opcode) = (self.function.target(), self.function.opcode(inst));
+        let (registers, classes, redirections) =
+            (self.registers, self.classes, &self.scratch.redirections);
+        let mut results = [None; 4];
+        self.function.map_operands(inst, |index, operand| match operand {
+            Operand::Reg(RegOperand { reg: Reg::Virtual(reg), sub, flags, tied_def }) => {
+                let class = classes[reg.index()].class.and_then(|class| registers.class(class));
+                let class = class.expect("posing has checked the class");
+                let preg = if flags & (RegFlags::DEF | RegFlags::UNDEF) == RegFlags::UNDEF {
+                    // The result's register, if possible, so that `xor` gets the same one twice.
+                    let info = target.descriptor(opcode).operands().get(index);
+                    let def = info.and_then(|info| info.tied_to()).or(tied_def.map(usize::from));
+                    let result = results.get(def.unwrap_or(0)).copied().flatten();
+                    let result =
+                        result.filter(|&preg| def.is_some() || class.members.contains(preg));
+                    result.or_else(|| class.members.iter().next())
+                } else {
+                    places.split_off_first().and_then(|place| place.as_reg())
+                };
+                let preg = preg.expect("an operand has a register");
+                if let Some(result) =
+                    results.get_mut(index).filter(|_| flags.contains(RegFlags::DEF))
+                {
+                    *result = Some(preg);
+                }
+                let whole = registers.sized(preg, class.bytes);
+                let reg = target.sub_reg(whole, sub).unwrap_or(whole).into();
+                let (sub, flags) = (SubRegIndex::NONE, flags - RegFlags::LAST);
+                Operand::Reg(RegOperand { reg, sub, flags, tied_def })
+            }
+            Operand::Reg(it @ RegOperand { reg: Reg::Physical(reg), flags, .. })
+                if flags.contains(RegFlags::LAST)
+                    && matches!(registers.role(reg), Role::Managed(_)) =>
+            {
+                Operand::Reg(RegOperand { flags: flags - RegFlags::LAST, ..it })
+            }
+            Operand::Block(to) => Operand::Block(redirections[to.index()].unwrap_or(to)),
+            other => other,
+        });
+        self.scratch.rewrite.place(self.function.row(inst));
+    }
+
+    /// Makes `edits` begin with those of `step`. The layout mostly follows the order of the steps.
+    #[inline]
+    fn seek(&mut self, step: StepId) {
+        let (all, start) = (&self.output.edits[..], ProgPoint::before(step));
+        let done = &all[..all.len() - self.edits.len()];
+        if done.last().is_some_and(|edit| edit.0 >= start)
+            || self.edits.first().is_some_and(|edit| edit.0 < start)
+        {
+            self.edits = &all[all.partition_point(|edit| edit.0 < start)..];
+        }
+    }
+
+    /// Places the moves up to the instruction of `step`. Each has the source location of the instruction that it serves.
+    #[inline]
+    fn moves_before(&mut self, step: StepId, previous: DebugLoc, next: DebugLoc) {
+        while let Some((&(point, Edit::Move { from, to }), rest)) = self.edits.split_first()
+            && point <= ProgPoint::before(step)
+        {
+            self.edits = rest;
+            self.transfer(
+                from,
+                to,
+                if point.pos() == InstPosition::After { previous } else { next },
+            );
+        }
+    }
+
+    fn transfer(&mut self, from: Allocation, to: Allocation, location: DebugLoc) {
+        let (registers, machine) = (self.registers, self.registers.machine);
+        let describe = |preg: PReg| {
+            let bank = preg.class();
+            let reg = registers.sized(preg, if bank == Bank::Int { 8 } else { self.vector_bytes });
+            Transfer { reg, bank, bytes: self.problem.width(bank) }
+        };
+        let row = match (
+            from.as_reg().map(describe),
+            to.as_reg().map(describe),
+            from.as_stack().or(to.as_stack()),
+        ) {
+            (Some(from), Some(to), _) => (machine.copy)(self.function, to, from.reg),
+            (Some(from), None, Some(slot)) => {
+                let slot = self.slot(slot, from.bank);
+                (machine.spill)(self.function, from, slot)
+            }
+            (None, Some(to), Some(slot)) => {
+                let slot = self.slot(slot, to.bank);
+                (machine.reload)(self.function, to, slot)
+            }
+            _ => unreachable!("regalloc2 moves through a register"),
+        };
+        self.scratch.rewrite.place(row.with_location(location));
+    }
+
+    #[inline]
+    fn slot(&mut self, slot: SpillSlot, bank: Bank) -> FrameIndex {
+        *self.scratch.slots[slot.index()].get_or_insert_with(|| {
+            let (objects, bytes) = (&mut self.function.frame.objects, self.problem.width(bank));
+            let (kind, size, alignment) =
+                (ObjectKind::SpillSlot, bytes.into(), bytes.min(16).into());
+            objects.push(FrameObject { kind, size, alignment, ..FrameObject::default() });
+            FrameIndex::new(objects.len() - 1)
+        })
+    }
+}

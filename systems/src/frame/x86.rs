@@ -1,0 +1,110 @@
+//! x86-64's prologue, epilogue and frame addresses.
+
+use mirecs_engine::ir::Operand::{self, Imm};
+use mirecs_engine::ir::{CfiKind, Function, Inst, MemoryAccess, MemoryFlags, MemoryTarget};
+use mirecs_engine::opcodes;
+use mirecs_engine::target::x86::{RBP, RSP};
+use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg};
+
+use super::Architecture;
+use super::layout::{Layout, MAX_FRAME_BYTES, RECORD_BYTES};
+use super::writer::Writer;
+
+opcodes!(X86_64:
+    ADJCALLSTACKDOWN64, ADJCALLSTACKUP64, PUSH64r, POP64r, MOV64rr, MOV64mi32, LEA64r,
+    ADD64ri32, SUB64ri32, AND64ri32,
+);
+
+/// Where the index and the displacement stand after an address's base.
+const INDEX: usize = 2;
+const DISPLACEMENT: usize = 3;
+
+pub(super) struct X86;
+
+fn change_stack_pointer(out: &mut Writer, opcode: Opcode, operand: i64) {
+    out.emit(opcode, &[Operand::def(RSP), Operand::read(RSP), Imm(operand)]);
+}
+
+impl Architecture for X86 {
+    const CALL_FRAME: [Opcode; 2] = [ADJCALLSTACKDOWN64, ADJCALLSTACKUP64];
+    const RECORD: &[PhysReg] = &[RBP];
+    const SAVED_TOGETHER: usize = 1;
+    // An address in `$rsp` takes a byte more.
+    const PREFERS_FRAME_POINTER: bool = true;
+
+    fn enter(out: &mut Writer, layout: &Layout) {
+        out.emit(PUSH64r, &[Operand::read(RBP)]);
+        out.cfi(CfiKind::DefCfaOffset, PhysReg::NONE, RECORD_BYTES);
+        out.cfi(CfiKind::Offset, RBP, -RECORD_BYTES);
+        out.emit(MOV64rr, &[Operand::def(RBP), Operand::read(RSP)]);
+        out.cfi(CfiKind::DefCfaRegister, RBP, 0);
+        layout.saves.iter().for_each(|save| out.emit(PUSH64r, &[Operand::read(save.reg)]));
+        layout.saves.iter().for_each(|save| out.cfi(CfiKind::Offset, save.reg, save.offset));
+    }
+
+    fn lower(out: &mut Writer, bytes: u32) {
+        change_stack_pointer(out, SUB64ri32, bytes.into());
+    }
+
+    fn probe(out: &mut Writer) {
+        let none = Operand::NO_REG;
+        out.emit(MOV64mi32, &[Operand::read(RSP), Imm(1), none, Imm(0), none, Imm(0)]);
+    }
+
+    fn realign(out: &mut Writer, alignment: u32) {
+        change_stack_pointer(out, AND64ri32, -i64::from(alignment));
+    }
+
+    /// The popped registers stay readable in the red zone, so their rules still hold.
+    fn leave(out: &mut Writer, layout: &Layout, _: bool) {
+        if layout.realignment.is_some() {
+            let (none, saves) = (Operand::NO_REG, Imm(-i64::from(layout.saved_bytes)));
+            out.emit(LEA64r, &[Operand::def(RSP), Operand::read(RBP), Imm(1), none, saves, none]);
+        } else if layout.local_bytes != 0 {
+            change_stack_pointer(out, ADD64ri32, layout.local_bytes.into());
+        }
+        layout.saves.iter().rev().for_each(|save| out.emit(POP64r, &[Operand::def(save.reg)]));
+        out.emit(POP64r, &[Operand::def(RBP)]);
+        out.cfi(CfiKind::DefCfa, RSP, 8);
+    }
+
+    fn resume(out: &mut Writer) {
+        out.cfi(CfiKind::DefCfa, RBP, RECORD_BYTES);
+    }
+
+    #[inline]
+    fn is_base(function: &Function, inst: Inst, index: usize) -> bool {
+        let reach = u64::from(i32::MAX as u32 - 2 * MAX_FRAME_BYTES);
+        let operand = |distance| function.operand(inst, index + distance);
+        matches!(operand(1), Some(Imm(_)))
+            && matches!(operand(INDEX), Some(Operand::Reg(_)))
+            && matches!(operand(DISPLACEMENT), Some(Imm(own)) if own.unsigned_abs() < reach)
+    }
+
+    #[inline]
+    fn address(function: &mut Function, inst: Inst, index: usize, base: PhysReg, offset: i64) {
+        if function.operand(inst, index + INDEX) != Some(Operand::NO_REG) {
+            describe_indexed_store(function, inst, index);
+        }
+        function.map_operands(inst, |at, operand| match operand {
+            Imm(own) if at == index + DISPLACEMENT => Imm(own + offset),
+            _ if at == index => Operand::read(base),
+            other => other,
+        });
+    }
+}
+
+/// With only the frame pointer to go by, LiveDebugValues would have to assume that it reaches the spill slots.
+fn describe_indexed_store(function: &mut Function, inst: Inst, index: usize) {
+    let stores = function.target().flags(function.opcode(inst)).contains(OpcodeFlags::MAY_STORE);
+    if let (Some(Operand::Frame(object)), true, []) =
+        (function.operand(inst, index), stores, function.memory(inst))
+    {
+        let mut access =
+            MemoryAccess::new(MemoryFlags::STORE, None, MemoryTarget::Frame(object), 0);
+        access.log_alignment = Some(0);
+        let (memory, mut row) = (function.memory_lists.intern(&[access]), function.row(inst));
+        function.set_memory(&mut row, memory);
+        function.set_row(inst, row);
+    }
+}
