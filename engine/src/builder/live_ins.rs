@@ -4,7 +4,7 @@
 
 use crate::ir::{Block, Function, LiveIn, Operand, Reg, RegFlags};
 use crate::table::{Groups, Id, refill};
-use crate::target::{OpcodeFlags, PhysReg, RootReg, Target};
+use crate::target::{PhysReg, RootReg, Target};
 
 const BITS: usize = u128::BITS as usize;
 
@@ -53,10 +53,7 @@ impl LiveIns {
         let target = function.target();
         let (mut live_in, mut written) = (0, 0);
         for inst in function.insts(block) {
-            let opcode = function.opcode(inst);
-            if target.flags(opcode).contains(OpcodeFlags::META)
-                && function.defs(inst).next().is_none()
-            {
+            if function.opcode(inst).is_debug() {
                 continue;
             }
             let before: u128 = written;

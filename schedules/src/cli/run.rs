@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mirecs::engine::mir::Module;
+use mirecs::systems::allocate::{Algorithm, AllocateOptions};
 use mirecs::systems::expand::{CodeModel, TargetOptions};
 use mirecs::{Emit, Pass, Pipeline};
 
@@ -27,6 +28,15 @@ pub struct Recipe {
     /// The passes to run, in order [default: verify, expand, then find locations]
     #[arg(short, long, value_name = "PASS,...", value_delimiter = ',', value_parser = pass_or_none())]
     passes: Vec<PassOrNone>,
+    /// Start from virtual registers: verify, sink, allocate, lay out the frame, expand, then find locations
+    #[arg(long, conflicts_with = "passes")]
+    from_ssa: bool,
+    /// The algorithm of the regalloc pass
+    #[arg(long, value_enum, default_value = "optimising")]
+    allocator: Allocator,
+    /// Prove each allocation with regalloc2's checker
+    #[arg(long)]
+    check_allocation: bool,
     /// What to write
     #[arg(long, value_enum, default_value = "mir")]
     emit: Format,
@@ -57,6 +67,14 @@ enum Format {
     Obj,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Allocator {
+    /// For fast code
+    Optimising,
+    /// For fast compilation
+    SinglePass,
+}
+
 impl Recipe {
     /// The pipeline for `module`.
     pub fn pipeline(&self, module: &Module) -> Pipeline {
@@ -66,6 +84,7 @@ impl Recipe {
             Format::Obj => Emit::Code,
         };
         let mut passes: Vec<_> = match self.passes.as_slice() {
+            [] if self.from_ssa => Pass::from_ssa(module.triple().arch),
             [] => Pass::standard(module.triple().arch),
             named => named.iter().filter_map(|pass| pass.0).collect(),
         };
@@ -74,8 +93,13 @@ impl Recipe {
             passes.push(Pass::LiveDebugValues);
         }
         let (code_model, features) = (self.code_model, self.mattr.join(","));
+        let algorithm = match self.allocator {
+            Allocator::Optimising => Algorithm::Optimising,
+            Allocator::SinglePass => Algorithm::SinglePass,
+        };
         Pipeline::new(passes)
             .with_emit(emit)
+            .with_resource(AllocateOptions { algorithm, check: self.check_allocation })
             .with_target_options(TargetOptions { code_model, features })
     }
 }

@@ -9,7 +9,7 @@ use mirecs_engine::ir::{
 };
 use mirecs_engine::table::{Id, ids_in, refill};
 use mirecs_engine::target::{Opcode, PhysReg, SubRegIndex};
-use regalloc2::{Allocation, Edit, InstPosition, Output, PReg, ProgPoint, SpillSlot};
+use regalloc2::{Allocation, Edit, InstPosition, Output, PReg, ProgPoint};
 
 use super::problem::{NO_INST, Node, Problem, StepId, StepKind};
 use super::registers::{Bank, Registers, Role, Transfer};
@@ -30,7 +30,7 @@ pub(super) struct Scratch {
     /// The numbers that name arguments, with their registers.
     pub arguments: Vec<(PhysReg, InstNumber)>,
     rewrite: Rewrite,
-    /// By [`SpillSlot`].
+    /// By regalloc2's spill slot.
     slots: Vec<Option<FrameIndex>>,
     /// For each of the problem's parameters, where it is as its block begins.
     phi_places: Vec<Allocation>,
@@ -61,7 +61,7 @@ pub(super) fn apply(
     scratch: &mut Scratch,
 ) -> Change {
     let (registers, block_count) = (Registers::of(function.triple.arch), function.block_count());
-    refill(&mut scratch.slots, output.num_spillslots, None);
+    make_slots(function, problem, output, &mut scratch.slots);
     refill(&mut scratch.redirections, block_count, None);
     refill(&mut scratch.phi_places, problem.parameters.len(), Allocation::none());
     // A PHI may move within its first step. Its first place comes first.
@@ -218,9 +218,9 @@ impl Writer<'_> {
             let row = if let Some(preg) = place.as_reg() {
                 let reg = Operand::read(self.registers.sized(preg, origin.bytes));
                 self.function.new_row(Opcode::DBG_PHI, &[reg, number])
-            } else if let Some(slot) = place.as_stack() {
+            } else if let Some(slot) = self.slot(place) {
                 let bits = 8 * i64::from(origin.bytes.min(self.problem.width(value.class())));
-                let slot = Operand::Frame(self.slot(slot, value.class()));
+                let slot = Operand::Frame(slot);
                 self.function.new_row(Opcode::DBG_PHI, &[slot, number, Operand::Imm(bits)])
             } else {
                 continue;
@@ -301,6 +301,11 @@ impl Writer<'_> {
         }
     }
 
+    #[inline]
+    fn slot(&self, place: Allocation) -> Option<FrameIndex> {
+        self.scratch.slots[place.as_stack()?.index()]
+    }
+
     fn transfer(&mut self, from: Allocation, to: Allocation, location: DebugLoc) {
         let (registers, machine) = (self.registers, self.registers.machine);
         let describe = |preg: PReg| {
@@ -311,30 +316,37 @@ impl Writer<'_> {
         let row = match (
             from.as_reg().map(describe),
             to.as_reg().map(describe),
-            from.as_stack().or(to.as_stack()),
+            self.slot(from).or(self.slot(to)),
         ) {
             (Some(from), Some(to), _) => (machine.copy)(self.function, to, from.reg),
-            (Some(from), None, Some(slot)) => {
-                let slot = self.slot(slot, from.bank);
-                (machine.spill)(self.function, from, slot)
-            }
-            (None, Some(to), Some(slot)) => {
-                let slot = self.slot(slot, to.bank);
-                (machine.reload)(self.function, to, slot)
-            }
-            _ => unreachable!("regalloc2 moves through a register"),
+            (Some(from), None, Some(slot)) => (machine.spill)(self.function, from, slot),
+            (None, Some(to), Some(slot)) => (machine.reload)(self.function, to, slot),
+            _ => unreachable!(
+                "regalloc2 moves through a register, and reads only slots that it writes"
+            ),
         };
         self.scratch.rewrite.place(row.with_location(location));
     }
+}
 
-    #[inline]
-    fn slot(&mut self, slot: SpillSlot, bank: Bank) -> FrameIndex {
-        *self.scratch.slots[slot.index()].get_or_insert_with(|| {
-            let (objects, bytes) = (&mut self.function.frame.objects, self.problem.width(bank));
-            let (kind, size, alignment) =
-                (ObjectKind::SpillSlot, bytes.into(), bytes.min(16).into());
-            objects.push(FrameObject { kind, size, alignment, ..FrameObject::default() });
-            FrameIndex::new(objects.len() - 1)
-        })
+/// Gives a stack object to each slot that a move names, in an order that owes nothing to debug instructions.
+fn make_slots(
+    function: &mut Function,
+    problem: &Problem,
+    output: &Output,
+    slots: &mut Vec<Option<FrameIndex>>,
+) {
+    refill(slots, output.num_spillslots, None);
+    let objects = &mut function.frame.objects;
+    for (_, Edit::Move { from, to }) in &output.edits {
+        if let (Some(preg), Some(slot)) = (from.as_reg(), to.as_stack()) {
+            slots[slot.index()].get_or_insert_with(|| {
+                let bytes = problem.width(preg.class());
+                let (kind, size, alignment) =
+                    (ObjectKind::SpillSlot, bytes.into(), bytes.min(16).into());
+                objects.push(FrameObject { kind, size, alignment, ..FrameObject::default() });
+                FrameIndex::new(objects.len() - 1)
+            });
+        }
     }
 }

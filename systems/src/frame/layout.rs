@@ -170,6 +170,8 @@ fn check(object: &FrameObject) -> Result<(), Diagnostic> {
         Err(unsupported("stack objects with a stack-id, such as scalable vectors"))
     } else if object.is_fixed && !(0..=MAX_FRAME_BYTES.into()).contains(&object.offset) {
         Err(unsupported("fixed stack objects outside the arguments"))
+    } else if !object.alignment.max(1).is_power_of_two() {
+        Err(unsupported("an alignment that is not a power of two"))
     } else if !object.is_fixed && object.alignment > MAX_ALIGNMENT {
         Err(unsupported(format!("an alignment above {MAX_ALIGNMENT}")))
     } else {

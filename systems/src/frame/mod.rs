@@ -9,9 +9,12 @@ mod x86;
 
 use bevy_ecs::prelude::*;
 use mirecs_engine::debug::DebugLoc;
-use mirecs_engine::ir::{Block, Function, Inst, InstFlags, Operand, Rewrite};
+use mirecs_engine::ir::{
+    Block, FrameIndex, Function, Inst, InstFlags, MemoryAccess, MemoryFlags, MemoryTarget,
+    ObjectKind, Operand, Rewrite,
+};
 use mirecs_engine::table::Id;
-use mirecs_engine::target::{Arch, ObjectFormat, Opcode, PhysReg};
+use mirecs_engine::target::{Arch, ObjectFormat, Opcode, OpcodeFlags, PhysReg};
 
 use crate::expand::{Change, OfInstructions};
 use crate::{Diagnostic, Failure};
@@ -129,6 +132,7 @@ impl FrameBuilder {
             while let Some(&(inst, task)) = tasks.next_if(|(inst, _)| inst.index() < rows.end) {
                 match task {
                     Task::Address { operand, object } => {
+                        describe_store(out.function, inst, object);
                         let (base, offset) = layout.address_of::<A>(out.function, object);
                         let (base, offset) = if A::reaches(out.function, inst, operand, offset) {
                             (base, offset)
@@ -158,6 +162,22 @@ impl FrameBuilder {
         }
         function.apply(&mut self.rewrite);
         Ok(Change::Instructions)
+    }
+}
+
+/// Says which object a store reaches. With an index in its address, it might otherwise seem to reach the spill slots.
+#[inline]
+fn describe_store(function: &mut Function, inst: Inst, object: FrameIndex) {
+    if function.frame[object].kind == ObjectKind::Default
+        && function.target().flags(function.opcode(inst)).contains(OpcodeFlags::MAY_STORE)
+        && function.memory(inst).is_empty()
+    {
+        let mut access =
+            MemoryAccess::new(MemoryFlags::STORE, None, MemoryTarget::Frame(object), 0);
+        access.log_alignment = Some(0);
+        let (memory, mut row) = (function.memory_lists.intern(&[access]), function.row(inst));
+        function.set_memory(&mut row, memory);
+        function.set_row(inst, row);
     }
 }
 

@@ -1,10 +1,10 @@
 //! x86-64's prologue, epilogue and frame addresses.
 
 use mirecs_engine::ir::Operand::{self, Imm};
-use mirecs_engine::ir::{CfiKind, Function, Inst, MemoryAccess, MemoryFlags, MemoryTarget};
+use mirecs_engine::ir::{CfiKind, Function, Inst};
 use mirecs_engine::opcodes;
 use mirecs_engine::target::x86::{RBP, RSP};
-use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg};
+use mirecs_engine::target::{Opcode, PhysReg};
 
 use super::Architecture;
 use super::layout::{Layout, MAX_FRAME_BYTES, RECORD_BYTES};
@@ -83,28 +83,10 @@ impl Architecture for X86 {
 
     #[inline]
     fn address(function: &mut Function, inst: Inst, index: usize, base: PhysReg, offset: i64) {
-        if function.operand(inst, index + INDEX) != Some(Operand::NO_REG) {
-            describe_indexed_store(function, inst, index);
-        }
         function.map_operands(inst, |at, operand| match operand {
             Imm(own) if at == index + DISPLACEMENT => Imm(own + offset),
             _ if at == index => Operand::read(base),
             other => other,
         });
-    }
-}
-
-/// With only the frame pointer to go by, LiveDebugValues would have to assume that it reaches the spill slots.
-fn describe_indexed_store(function: &mut Function, inst: Inst, index: usize) {
-    let stores = function.target().flags(function.opcode(inst)).contains(OpcodeFlags::MAY_STORE);
-    if let (Some(Operand::Frame(object)), true, []) =
-        (function.operand(inst, index), stores, function.memory(inst))
-    {
-        let mut access =
-            MemoryAccess::new(MemoryFlags::STORE, None, MemoryTarget::Frame(object), 0);
-        access.log_alignment = Some(0);
-        let (memory, mut row) = (function.memory_lists.intern(&[access]), function.row(inst));
-        function.set_memory(&mut row, memory);
-        function.set_row(inst, row);
     }
 }

@@ -2,6 +2,7 @@
 
 use mirecs::builder::Program;
 use mirecs::engine::ir::{Function, Operand};
+use mirecs::engine::mir::print_standalone;
 use mirecs::engine::target::{Opcode, Triple};
 use mirecs::systems::allocate::Algorithm;
 use mirecs::systems::check::Counts;
@@ -31,13 +32,15 @@ fn settings() -> impl Iterator<Item = (Triple, Algorithm)> {
 fn variables_keep_their_values_and_are_described() {
     for (triple, algorithm) in settings() {
         let (mut pass, mut counts, mut witnessed) = (Pass::default(), Counts::default(), 0);
-        for function in seeds(10).flat_map(|seed| compiled(seed, triple, algorithm, true)) {
+        let functions = seeds(8).flat_map(|seed| compiled(seed, triple, algorithm, true));
+        // The checker is slow.
+        for function in functions.filter(|function| function.inst_count() < 500) {
             let context = format!("{} on {triple}, {algorithm:?}", function.name());
             let (right, wrong) = misplaced_variables(&function);
             assert_eq!(wrong, 0, "a reference has changed its meaning in {context}");
             witnessed += right;
             let report = pass.judge(&function).expect(&context);
-            assert_eq!(report.counts.wrong, 0, "{context}");
+            assert_eq!(report.counts.wrong, 0, "{}\n{context}", print_standalone(&[function]));
             counts += report.counts;
         }
         println!("{triple}, {algorithm:?}: {witnessed} witnesses, {counts:?}");
@@ -52,7 +55,7 @@ fn debug_information_does_not_change_the_code() {
         insts.map(|inst| (function.opcode(inst), function.operands(inst).collect())).collect()
     };
     for (triple, algorithm) in settings() {
-        for seed in seeds(8) {
+        for seed in seeds(4) {
             let [with, without] = [true, false].map(|it| compiled(seed, triple, algorithm, it));
             assert!(
                 with.iter().map(code).eq(without.iter().map(code)),

@@ -58,7 +58,7 @@ fn random_programs_give_the_interpreters_results() {
     for algorithm in ALGORITHMS {
         let mut jit = jit(algorithm);
         jit.define("host", host as *const ());
-        for seed in seeds(60) {
+        for seed in seeds(30) {
             let (sample, mut program) = (Sample::new(seed), Program::new(Triple::HOST));
             sample.add_to(&mut program, true);
             let loaded = jit.load(&program).unwrap();

@@ -88,8 +88,10 @@ impl Poser<'_> {
         let (function, opcode) = (self.function, self.function.opcode(inst));
         let index = match function.operand(inst, 3) {
             Some(Operand::SubRegIndex(index)) => index,
-            Some(Operand::Imm(index)) => SubRegIndex(index as u8),
-            _ => SubRegIndex::NONE,
+            Some(Operand::Imm(index)) if (index as usize) < self.target.sub_reg_index_count() => {
+                SubRegIndex(index as u8)
+            }
+            _ => return self.refuse(inst, "an insertion without a subregister index"),
         };
         self.require_low_part(inst, index)?;
         let rest = function.operand(inst, 1).and_then(Operand::as_reg);

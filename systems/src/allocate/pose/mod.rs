@@ -153,7 +153,8 @@ impl Poser<'_> {
         let mut ends_indirectly = false;
         for inst in function.insts(block) {
             let opcode = function.opcode(inst);
-            if opcode <= Opcode::G_PHI && self.shared_opcode(inst, block)? {
+            let may_be_shared = opcode <= Opcode::G_PHI && (ending.is_none() || opcode.is_debug());
+            if may_be_shared && self.shared_opcode(inst, block)? {
                 continue;
             }
             let flags = self.target.flags(opcode);
@@ -200,7 +201,9 @@ impl Poser<'_> {
             self.refuse(inst, format!("{}, which instruction selection must replace", name()))
         } else if self.function.flags(inst).intersects(bundled) {
             self.refuse(inst, "bundles")
-        } else if follows_terminator && !flags.contains(OpcodeFlags::BRANCH) {
+        } else if follows_terminator
+            && !flags.contains(OpcodeFlags::BRANCH | OpcodeFlags::TERMINATOR)
+        {
             self.refuse(inst, format!("{} after a terminator in the same block", name()))
         } else {
             Ok(())

@@ -8,6 +8,9 @@ use super::{Content, Outcome, Poser, Written, byte_set};
 use crate::allocate::problem::{Clobbers, Constraint, Origin};
 use crate::allocate::registers::{Bank, Part, RegSet, Role};
 
+/// regalloc2 can tie a result to one of an instruction's first so many registers.
+const MOST_TIED: usize = 32;
+
 /// An operand, and where it stands.
 #[derive(Clone, Copy)]
 struct Site<'a> {
@@ -118,7 +121,8 @@ impl Poser<'_> {
         }
         let origin = Origin { inst: site.inst, operand: site.index as u16, bytes: class.bytes };
         let value = self.problem.new_value(class.bank, origin);
-        let place = if class.is_narrow { self.narrow(site)? } else { OperandConstraint::Reg };
+        let place =
+            if class.is_narrow { self.narrow(site, class.bank)? } else { OperandConstraint::Reg };
         let position = if site.is_early() { OperandPos::Early } else { OperandPos::Late };
         self.problem.constraints.push(Constraint::new(value, place, OperandKind::Def, position));
         self.name(site.inst, reg, class, value)
@@ -133,8 +137,8 @@ impl Poser<'_> {
         }
         let value = self.value_of(site.inst, reg)?;
         let place = match site.tied_to() {
-            Some(def) => self.tie(site, def)?,
-            None if class.is_narrow => self.narrow(site)?,
+            Some(def) => self.tie(site, def, class.bank)?,
+            None if class.is_narrow => self.narrow(site, class.bank)?,
             None => OperandConstraint::Reg,
         };
         let constraint = Constraint::new(value, place, OperandKind::Use, OperandPos::Early);
@@ -166,15 +170,19 @@ impl Poser<'_> {
 
     /// Makes a definition share the register of the use that comes next, and says where that use must be.
     #[inline]
-    fn tie(&mut self, site: Site, def: usize) -> Outcome<OperandConstraint> {
+    fn tie(&mut self, site: Site, def: usize, bank: Bank) -> Outcome<OperandConstraint> {
         let position = self.problem.constraints.len() - site.first;
         let Some(result) = self.constraint_of_def(site, def) else {
             return self.refuse(site.inst, "a virtual register that is tied to a physical one");
         };
         let place = result.constraint();
         *result = match place {
+            _ if result.class() != bank => return self.refuse(site.inst, "a tie between banks"),
             OperandConstraint::FixedReg(preg) => Constraint::reg_fixed_def(result.vreg(), preg),
-            _ => Constraint::reg_reuse_def(result.vreg(), position),
+            OperandConstraint::Reg if position < MOST_TIED => {
+                Constraint::reg_reuse_def(result.vreg(), position)
+            }
+            _ => return self.refuse(site.inst, "a second tie to one result, or so distant a tie"),
         };
         Ok(place)
     }
@@ -184,7 +192,7 @@ impl Poser<'_> {
         let Some(result) = site.tied_to().and_then(|def| self.constraint_of_def(site, def)) else {
             return Ok(());
         };
-        let Some(preg) = preg else {
+        let Some(preg) = preg.filter(|preg| preg.class() == result.class()) else {
             let name = self.target.reg_name(reg);
             return self.refuse(site.inst, format!("a virtual register that is tied to ${name}"));
         };
@@ -195,9 +203,11 @@ impl Poser<'_> {
 
     /// regalloc2 knows no subclasses, so an operand that takes only some registers is given one of them.
     #[cold]
-    fn narrow(&mut self, site: Site) -> Outcome<OperandConstraint> {
+    fn narrow(&mut self, site: Site, bank: Bank) -> Outcome<OperandConstraint> {
         let wanted = site.info.and_then(|info| info.class());
-        let Some(class) = wanted.and_then(|it| self.registers.class(it)).filter(|it| it.is_narrow)
+        let Some(class) = wanted
+            .and_then(|it| self.registers.class(it))
+            .filter(|it| it.is_narrow && it.bank == bank)
         else {
             return Ok(OperandConstraint::Reg);
         };
