@@ -1,5 +1,6 @@
 //! Tests against LLVM 22, gdb and qemu. Each topic is a module. A missing tool fails its tests.
 
+mod allocation;
 mod check;
 mod encoding;
 mod expansion;

@@ -2,7 +2,9 @@
 //!
 //! `MIRECS_CASES` sets how many random programs there are, and `MIRECS_SEED` the first seed.
 
+mod constructs;
 mod random;
+mod refusals;
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod running;
 

@@ -32,9 +32,9 @@ fn settings() -> impl Iterator<Item = (Triple, Algorithm)> {
 fn variables_keep_their_values_and_are_described() {
     for (triple, algorithm) in settings() {
         let (mut pass, mut counts, mut witnessed) = (Pass::default(), Counts::default(), 0);
-        let functions = seeds(8).flat_map(|seed| compiled(seed, triple, algorithm, true));
+        let functions = seeds(16).flat_map(|seed| compiled(seed, triple, algorithm, true));
         // The checker is slow.
-        for function in functions.filter(|function| function.inst_count() < 500) {
+        for function in functions.filter(|function| function.inst_count() < 220) {
             let context = format!("{} on {triple}, {algorithm:?}", function.name());
             let (right, wrong) = misplaced_variables(&function);
             assert_eq!(wrong, 0, "a reference has changed its meaning in {context}");

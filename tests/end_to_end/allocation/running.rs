@@ -2,9 +2,10 @@
 #![allow(unsafe_code, improper_ctypes_definitions)]
 
 use std::arch::x86_64::__m128i;
+use std::ffi::c_char;
 use std::mem::transmute;
 
-use mirecs::builder::Program;
+use mirecs::builder::{NO_REG, Program, Ty};
 use mirecs::engine::target::Triple;
 use mirecs::jit::Jit;
 use mirecs::systems::allocate::{Algorithm, AllocateOptions};
@@ -69,6 +70,61 @@ fn random_programs_give_the_interpreters_results() {
                 sample.result(),
                 "seed {seed}, {algorithm:?}"
             );
+        }
+    }
+}
+
+#[test]
+fn a_variadic_callee_finds_its_arguments() {
+    unsafe extern "C" {
+        fn snprintf(buffer: *mut c_char, size: usize, format: *const c_char, ...) -> i32;
+    }
+    let mut program = Program::new(Triple::HOST);
+    let mut f = program.function("show");
+    let mut arguments = [Ty::I64; 3].map(|ty| f.argument(ty)).to_vec();
+    for number in 1..=9 {
+        let integer = f.value("MOV64ri", number);
+        arguments.extend([integer, f.value("CVTSI642SDrr", integer)]);
+    }
+    let [length] = f.call_variadic("@snprintf", &arguments, [Ty::I32]);
+    f.ret(&[length]);
+    f.finish().unwrap();
+    for algorithm in ALGORITHMS {
+        let mut jit = jit(algorithm);
+        jit.define("snprintf", snprintf as *const ());
+        let loaded = jit.load(&program).unwrap();
+        let show = loaded.function::<fn(*mut u8, usize, *const u8) -> i32>("show").unwrap();
+        let (mut text, format) = ([0; 64], "%ld %.1f,".repeat(9) + "\0");
+        // SAFETY: the buffer has that size, and the format asks for what is passed.
+        let length = unsafe { show.call(text.as_mut_ptr(), text.len(), format.as_ptr()) };
+        let expected: String = (1..=9).map(|number| format!("{number} {number}.0,")).collect();
+        assert_eq!(&text[..length as usize], expected.as_bytes());
+    }
+}
+
+#[test]
+fn wide_vectors_are_spilled_whole() {
+    extern "C" fn nothing() {}
+    let mut program = Program::new(Triple::HOST);
+    let mut f = program.function("reverse");
+    let (data, at) = (f.argument(Ty::I64), |index: i32| (1, NO_REG, 32 * index, NO_REG));
+    let vectors: Vec<_> = (0..3).map(|index| f.value("VMOVUPSYrm", (data, at(index)))).collect();
+    let [] = f.call("@nothing", &[], []);
+    for (index, vector) in (0..3).rev().zip(vectors) {
+        f.inst("VMOVUPSYmr", (data, at(index), vector));
+    }
+    f.ret(&[]);
+    f.finish().unwrap();
+    for algorithm in ALGORITHMS {
+        let mut jit = jit(algorithm);
+        jit.define("nothing", nothing as *const ());
+        let loaded = jit.load(&program).unwrap();
+        let reverse = loaded.function::<fn(*mut [u8; 32])>("reverse").unwrap();
+        if is_x86_feature_detected!("avx") {
+            let mut data = [[1; 32], [2; 32], [3; 32]];
+            // SAFETY: it accesses three vectors.
+            unsafe { reverse.call(data.as_mut_ptr()) };
+            assert_eq!(data, [[3; 32], [2; 32], [1; 32]]);
         }
     }
 }
