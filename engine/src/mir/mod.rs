@@ -21,6 +21,7 @@ mod words;
 mod write;
 
 pub use error::Error;
+pub use read::{Clause, Handlers, LandingPad};
 pub use read::{IrAttributes, Module, Parser, setting};
 pub use read::{append_constant, jump_table_kind, unquoted_name};
 pub(crate) use successors::implied_successors;

@@ -50,6 +50,7 @@ impl Text<'_, '_> {
             return Err(Error::Invalid(Problems(problems)));
         }
         let started = Instant::now();
+        module.aliases().try_for_each(|[name, target]| writer.add_alias(name, target))?;
         let object = writer.finish(module.metadata(), |name| linkage(module.attributes(name)))?;
         out.write_all(&object)?;
         workers.count_time(JOINING, started.elapsed() + joining);
@@ -93,9 +94,14 @@ impl<'a, 'file> Batch for Pieces<'a, 'file> {
     fn equip(&self, index: usize, entity: &mut EntityWorldMut) {
         self.0.equip(index, entity);
         let Text { module, functions, .. } = self.0.text;
-        if let Some(feature) =
-            unsupported(module.attributes(&module.function_name(functions[index])))
-        {
+        let name = module.function_name(functions[index]);
+        let has_pads = entity.get().is_some_and(|function: &Function| {
+            function.blocks().any(|block| function.attributes(block).is_landing_pad)
+        });
+        if let Some(handlers) = has_pads.then(|| module.handlers(&name)).flatten() {
+            entity.insert(handlers);
+        }
+        if let Some(feature) = unsupported(module.attributes(&name)) {
             let message = format!("an object cannot hold a function with {feature}");
             entity.insert(Failure::from(Diagnostic::new("object", message)));
         }

@@ -169,6 +169,8 @@ pub(super) struct Patched {
     pub bytes: Vec<u8>,
     /// Where each blank is.
     pub patches: Vec<(u32, Blank)>,
+    /// The patch of the last entry, while that is open and has no child.
+    childless: Option<usize>,
 }
 
 impl Patched {
@@ -180,6 +182,7 @@ impl Patched {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.patches.clear();
+        self.childless = None;
     }
 
     pub fn copy((to, from): (&mut Self, &Self)) {
@@ -197,7 +200,7 @@ impl Patched {
         }
     }
 
-    /// Starts an entry. If it is said to have children, [`Self::close`] must follow them.
+    /// Starts an entry.
     #[inline]
     pub fn entry(&mut self, tag: DwTag) -> Entry<'_> {
         let patch = self.patches.len();
@@ -205,10 +208,13 @@ impl Patched {
         Entry { out: self, patch, tag, attributes: 0 }
     }
 
-    /// Ends an entry's children, or a list.
+    /// Ends the children of the entry that was last left open, or ends a list.
     #[inline]
     pub fn close(&mut self) {
-        self.bytes.push(0);
+        match self.childless.take().map(|patch| &mut self.patches[patch].1) {
+            Some(Blank::Abbreviation(shape)) => shape.has_children = false,
+            _ => self.bytes.push(0),
+        }
     }
 
     /// Starts a location list, whose offsets count from the start of the function.
@@ -336,8 +342,21 @@ impl Entry<'_> {
         self.add(Attribute::Length).bytes.extend_from_slice(&(to - from).to_le_bytes());
     }
 
+    /// Ends an entry that has no children.
     #[inline]
-    pub fn end(self, has_children: bool) {
+    pub fn end(self) {
+        self.finish(false);
+    }
+
+    /// Makes the entries that follow its children, until [`Patched::close`].
+    #[inline]
+    pub fn open(self) {
+        self.finish(true);
+    }
+
+    #[inline]
+    fn finish(self, has_children: bool) {
+        self.out.childless = has_children.then_some(self.patch);
         let attributes = *self.attributes.to_le_bytes().first_chunk().expect("it has eight bytes");
         let shape = Shape { tag: self.tag, has_children, attributes };
         self.out.patches[self.patch].1 = Blank::Abbreviation(shape);

@@ -13,6 +13,10 @@ use crate::mir::error::Parsed;
 pub(super) struct Facts<'a> {
     /// For each global, the parts of its line that hold attributes.
     globals: FxHashMap<Cow<'a, str>, [&'a str; 2]>,
+    /// Where each function's definition starts.
+    definitions: FxHashMap<Cow<'a, str>, usize>,
+    /// Each alias of a whole global, with that global.
+    aliases: Vec<[Cow<'a, str>; 2]>,
     /// The text of each `attributes #N`, by its `#N`.
     groups: FxHashMap<&'a str, &'a str>,
     /// The nodes of `!llvm.module.flags`, each as `!N`.
@@ -39,11 +43,20 @@ impl<'a> Facts<'a> {
             let name = global_name(&mut line)?;
             let before = &line.text[start..line.at - name.len()];
             line.parenthesised(false)?;
+            if before.starts_with("define") {
+                self.definitions.insert(unquote(name), start);
+            }
             self.globals.insert(unquote(name), [before, &line.text[line.at..]]);
         } else if line.eat("@") {
             let name = unquote(line.ir_name()?);
             // The type and the initial value, which may be long, come after the attributes.
             let before = line.take_while(|byte| !matches!(byte, b'[' | b'{' | b'<' | b'"' | b','));
+            if words(before).any(|word| word == "alias")
+                && let Some((_, target)) = line.text[line.at..].split_once(", ptr @")
+            {
+                let target = Cursor { text: target, at: 0 }.ir_name()?;
+                self.aliases.push([name.clone(), unquote(target)]);
+            }
             self.globals.insert(name, [before, ""]);
         } else if line.eat_keyword("attributes") {
             let group = line.take_while(|byte| byte == b'#' || byte.is_ascii_digit());
@@ -71,7 +84,7 @@ impl<'a> Facts<'a> {
 }
 
 /// Splits at blanks, commas and braces that are outside quotes.
-fn words(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     let mut is_quoted = false;
     text.split(move |next: char| {
         is_quoted ^= next == '"';
@@ -126,6 +139,20 @@ impl<'a> Module<'a> {
         let facts = self.facts();
         let parts = facts.globals.get(&*unquote(global)).copied().unwrap_or_default();
         IrAttributes { facts, parts }
+    }
+
+    /// Each alias of a whole global, with the name of that global.
+    pub fn aliases(&self) -> impl Iterator<Item = [&str; 2]> {
+        self.facts().aliases.iter().map(|[alias, target]| [&**alias, &**target])
+    }
+
+    /// The word that names a function's personality, and a cursor on the first line of its definition.
+    pub(super) fn personality_and_body(&self, function: &str) -> Option<(&'a str, Cursor<'a>)> {
+        let facts = self.facts();
+        let mut header = words(facts.globals.get(function)?[1]);
+        header.find(|&word| word == "personality")?;
+        let (text, at) = (&self.text[..self.ir.as_ref()?.end], *facts.definitions.get(function)?);
+        Some((header.nth(1)?, Cursor { text, at }))
     }
 
     /// The value of an integer module flag, such as `Code Model` or `PIC Level`.

@@ -94,16 +94,11 @@ impl Calls {
                 site.expression(Attribute::CallTarget, expression);
             }
             site.flag(Attribute::IsTailCall, is_tail);
-            self.arguments.retain(|argument| {
-                !argument.is_target && !matches!(argument.origin, Origin::Sought(_) | Origin::Lost)
-            });
-            site.end(!self.arguments.is_empty());
-            for argument in &self.arguments {
+            site.open();
+            for argument in self.arguments.iter().filter(|argument| !argument.is_target) {
                 argument.write(function, expression, out);
             }
-            if !self.arguments.is_empty() {
-                out.close();
-            }
+            out.close();
         }
     }
 
@@ -285,7 +280,7 @@ impl Argument {
         let mut parameter = out.entry(gimli::DW_TAG_call_site_parameter);
         parameter.expression(Attribute::Location, &scratch[value_bytes..]);
         parameter.expression(Attribute::CallValue, &scratch[..value_bytes]);
-        parameter.end(false);
+        parameter.end();
         Some(())
     }
 }

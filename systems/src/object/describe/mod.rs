@@ -1,6 +1,7 @@
 //! One function's DWARF entries, lists, line rows and unwind directives.
 
 mod calls;
+mod exceptions;
 mod expression;
 mod lines;
 mod scopes;
@@ -9,6 +10,7 @@ mod variables;
 
 use mirecs_engine::debug::{DebugLoc, Declaration, Node, ScopeKind, Source, Traits};
 use mirecs_engine::ir::Function;
+use mirecs_engine::mir::Handlers;
 
 use super::Description;
 use super::entries::{Attribute, Blank, Patched, Sections, holds_names, signature};
@@ -69,21 +71,24 @@ impl Describer {
     /// Without `locations`, every variable is optimised out. Without [`Source`] metadata there are only unwind tables.
     ///
     /// # Errors
-    /// If the function needs something that cannot be written, such as an exception table.
+    /// If a call-frame directive cannot be written, or if there is a landing pad that `handlers` lack.
     pub fn describe(
         &mut self,
         function: &Function,
         code: &Code,
         locations: Option<&Locations>,
+        handlers: Option<&Handlers>,
         description: &mut Description,
     ) -> Result<(), Diagnostic> {
-        let Description { code_bytes, sections, callees, lines, unwinding } = description;
+        let Description { code_bytes, sections, symbols, lines, unwinding, exceptions } =
+            description;
         *code_bytes = code.bytes.len() as u32;
         sections.all_mut().into_iter().for_each(Patched::clear);
-        callees.clear();
+        symbols.clear();
         lines.clear();
         unwinding.clear();
         self.unwinder.translate(function, code, unwinding)?;
+        *exceptions = exceptions::table(function, code, handlers, symbols)?;
         let Some(subject) = Subject::new(function, code) else { return Ok(()) };
 
         self.scopes.start(subject);
@@ -103,7 +108,7 @@ impl Describer {
             self.pending.push(None);
             self.pending.extend(self.scopes.children(scope).iter().rev().copied().map(Some));
         }
-        self.calls.write(subject, &mut sections.entries, callees);
+        self.calls.write(subject, &mut sections.entries, symbols);
         sections.entries.close();
         Ok(())
     }
@@ -137,10 +142,10 @@ impl Describer {
             entry.flag(Attribute::IsExternal, !declaration.traits.contains(Traits::LOCAL));
         }
         entry.flag(Attribute::ListsAllCalls, true);
-        entry.end(true);
+        entry.open();
         self.variables_of(subject, ScopeId::ROOT, out);
         if parameters.last() == Some(&None) {
-            out.entries.entry(gimli::DW_TAG_unspecified_parameters).end(false);
+            out.entries.entry(gimli::DW_TAG_unspecified_parameters).end();
         }
     }
 
@@ -163,7 +168,7 @@ impl Describer {
             entry.number(Attribute::CallLine, call.line);
             entry.number(Attribute::CallColumn, call.column);
         }
-        entry.end(true);
+        entry.open();
         self.variables_of(subject, scope, out);
     }
 
@@ -193,7 +198,7 @@ impl Describer {
                 Whereabouts::Nowhere => {}
             }
             entry.flag(Attribute::IsArtificial, declaration.traits.contains(Traits::ARTIFICIAL));
-            entry.end(false);
+            entry.end();
         }
     }
 }

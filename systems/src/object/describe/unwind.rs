@@ -98,12 +98,6 @@ impl Unwinder {
         code: &Code,
         out: &mut Vec<(u32, Directive)>,
     ) -> Result<(), Diagnostic> {
-        if let Some(pad) =
-            function.blocks().find(|&block| function.attributes(block).is_landing_pad)
-        {
-            let message = "a landing pad needs an exception table, which MIR does not record";
-            return Err(Diagnostic::new(RULE, message).in_block(function, pad));
-        }
         self.rows.clear();
         for (inst, &opcode) in function.all_insts().zip(function.opcodes()) {
             if opcode == Opcode::CFI_INSTRUCTION

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gimli::LittleEndian;
-use gimli::write::{EndianVec, RelocateWriter};
+use gimli::write::{Address, EndianVec, RelocateWriter, RelocationTarget};
 use mirecs_engine::target::Arch;
 use object::write::elf::{FileHeader, Rel, SectionHeader, SectionIndex, Sym, Writer};
 use object::{Endianness, elf};
@@ -53,6 +53,7 @@ pub(super) enum Kind {
     Data,
     /// Data that the loader must relocate.
     Pointers,
+    Exceptions,
     Unwinding,
     Entries,
     Abbreviations,
@@ -70,6 +71,7 @@ const NAMES: [&str; KINDS] = [
     ".rela.text",
     ".rela.rodata",
     ".rela.data.rel.ro",
+    ".rela.gcc_except_table",
     ".rela.eh_frame",
     ".rela.debug_info",
     ".rela.debug_abbrev",
@@ -120,7 +122,18 @@ impl Section {
     }
 }
 
-/// A section that gimli writes. Every address in it is an offset in the code.
+impl Kind {
+    /// Those that gimli knows as symbols.
+    const ADDRESSED: [Self; 3] = [Self::Code, Self::Pointers, Self::Exceptions];
+
+    /// The address of an offset in this section, for a [`Table`].
+    pub fn address(self, offset: u32) -> Address {
+        let symbol = Self::ADDRESSED.iter().position(|&kind| kind == self);
+        Address::Symbol { symbol: symbol.expect("tables refer to it"), addend: offset.into() }
+    }
+}
+
+/// A section that gimli writes.
 pub(super) struct Table {
     writer: EndianVec<LittleEndian>,
     relocations: Vec<Relocation>,
@@ -144,11 +157,12 @@ impl RelocateWriter for Table {
     }
 
     fn relocate(&mut self, relocation: gimli::write::Relocation) {
-        let gimli::write::Relocation { offset, addend, eh_pe, .. } = relocation;
+        let gimli::write::Relocation { offset, target, addend, eh_pe, .. } = relocation;
+        let RelocationTarget::Symbol(symbol) = target else { unreachable!("strings are inline") };
         let is_relative = eh_pe.is_some_and(|form| form.application() == gimli::DW_EH_PE_pcrel);
         let kind =
             if is_relative { RelocationKind::Relative32 } else { RelocationKind::Absolute64 };
-        let referent = Referent::Section(Kind::Code);
+        let referent = Referent::Section(Kind::ADDRESSED[symbol]);
         self.relocations.push(Relocation { offset: offset as u32, kind, referent, addend });
     }
 }
@@ -332,7 +346,10 @@ impl File<'_> {
             }
         } else if is(Kind::Pointers) {
             header.sh_flags = elf::SHF_ALLOC | elf::SHF_WRITE;
-        } else if is(Kind::Data) || is(Kind::Unwinding) && self.loaded.is_none() {
+        } else if is(Kind::Data)
+            || is(Kind::Exceptions)
+            || is(Kind::Unwinding) && self.loaded.is_none()
+        {
             header.sh_flags = elf::SHF_ALLOC;
         }
         header

@@ -27,29 +27,33 @@ pub struct ImageWriter {
     arch: Arch,
     unit: Unit,
     contents: Contents,
+    error: Option<ObjectError>,
 }
 
 impl ImageWriter {
     /// A writer that holds no function.
     pub fn new(arch: Arch) -> Self {
-        Self { arch, unit: Unit::default(), contents: Contents::default() }
+        Self { arch, unit: Unit::default(), contents: Contents::default(), error: None }
     }
 
     /// Adds a function whose code is at `offset` in its batch.
     pub fn add(&mut self, name: &str, offset: u32, description: &Description) {
-        self.unit.add(name, offset, description);
+        if description.exceptions.is_some() {
+            self.error = Some(ObjectError::NeedsLinker(name.into()));
+        }
+        self.unit.add(name, offset, description, None);
     }
 
     /// Writes the functions that have been added, whose batch is at `address`, and forgets them.
     /// `metadata` is the one that they share.
     pub fn finish(&mut self, address: u64, metadata: &Metadata) -> Result<Image, ObjectError> {
-        let image = self.write(address, metadata);
+        let image = self.error.take().map_or_else(|| self.write(address, metadata), Err);
         self.unit.clear();
         image
     }
 
     fn write(&mut self, address: u64, metadata: &Metadata) -> Result<Image, ObjectError> {
-        let Self { arch, unit, contents } = self;
+        let Self { arch, unit, contents, .. } = self;
         contents.0.iter_mut().for_each(Section::clear);
         unit.write(*arch, Addressing::Absolute, metadata, contents)?;
         contents[Kind::Unwinding].bytes.extend([0; 4]);

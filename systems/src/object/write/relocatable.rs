@@ -7,12 +7,13 @@ use mirecs_engine::ir::{Str, Strings};
 use mirecs_engine::table::Id;
 use mirecs_engine::target::Arch;
 use object::elf::{STT_FUNC, STT_NOTYPE, STT_TLS, SymbolType};
+use rustc_hash::FxHashMap;
 
 use super::elf::{Binding, Contents, File, Kind, Linkage, Referent, Relocation, Section, Symbol};
-use super::tables::Addressing;
+use super::tables::{Addressing, Catching};
 use super::unit::Unit;
 use crate::encode::{Code, Destination, RelocationKind, Route};
-use crate::object::{Description, ObjectError};
+use crate::object::{Description, ExceptionTable, ObjectError};
 
 /// Makes a relocatable ELF object from encoded functions.
 #[derive(Debug)]
@@ -23,13 +24,15 @@ pub struct ObjectWriter {
     names: Strings,
     /// The definition and type of each of `names`, starting with the empty one.
     symbols: Vec<(Option<Range<u32>>, SymbolType)>,
+    /// Where the slot that holds a symbol's address is.
+    slots: FxHashMap<Str, u32>,
 }
 
 impl ObjectWriter {
     /// A writer that holds no function.
     pub fn new(arch: Arch) -> Self {
-        let (unit, contents, names) = Default::default();
-        Self { arch, unit, contents, names, symbols: vec![(None, STT_NOTYPE)] }
+        let (unit, contents, names, slots) = Default::default();
+        Self { arch, unit, contents, names, slots, symbols: vec![(None, STT_NOTYPE)] }
     }
 
     /// Adds a function after those that are there. After an error, the writer is only fit to be dropped.
@@ -75,8 +78,50 @@ impl ObjectWriter {
                 });
             }
         }
-        self.unit.add(name, start, description);
+        let table = description.exceptions.as_ref();
+        let catching =
+            table.map(|table| self.add_table(table, &description.symbols)).transpose()?;
+        self.unit.add(name, start, description, catching);
         Ok(())
+    }
+
+    /// Gives a second name to a function that has been added. It does nothing for any other `target`.
+    pub fn add_alias(&mut self, name: &str, target: &str) -> Result<(), ObjectError> {
+        match self.names.find(target).map(|row| self.symbols[row.index()].clone()) {
+            Some((Some(code), STT_FUNC)) => self.define(name, code, STT_FUNC),
+            _ => Ok(()),
+        }
+    }
+
+    fn add_table(
+        &mut self,
+        table: &ExceptionTable,
+        names: &Strings,
+    ) -> Result<Catching, ObjectError> {
+        let start = append(&mut self.contents[Kind::Exceptions], &table.bytes, 4, 0)?;
+        for &(field, name) in &table.types {
+            let slot = self.slot(&names[name])?;
+            self.contents[Kind::Exceptions].relocations.push(Relocation {
+                offset: start + field,
+                kind: RelocationKind::Relative32,
+                referent: Referent::Section(Kind::Pointers),
+                addend: slot.into(),
+            });
+        }
+        Ok(Catching { table: start, personality_slot: self.slot(&names[table.personality])? })
+    }
+
+    fn slot(&mut self, name: &str) -> Result<u32, ObjectError> {
+        let row = self.symbol(name)?;
+        if let Some(&known) = self.slots.get(&row) {
+            return Ok(known);
+        }
+        let pointers = &mut self.contents[Kind::Pointers];
+        let offset = append(pointers, &[0; 8], 8, 0)?;
+        let (kind, referent) = (RelocationKind::Absolute64, Referent::Symbol(row.0 - 1));
+        pointers.relocations.push(Relocation { offset, kind, referent, addend: 0 });
+        self.slots.insert(row, offset);
+        Ok(offset)
     }
 
     fn symbol(&mut self, name: &str) -> Result<Str, ObjectError> {
@@ -102,7 +147,7 @@ impl ObjectWriter {
         metadata: &Metadata,
         linkage: impl Fn(&str) -> Linkage,
     ) -> Result<Vec<u8>, ObjectError> {
-        let Self { arch, unit, contents, names, symbols } = &mut self;
+        let Self { arch, unit, contents, names, symbols, .. } = &mut self;
         let local = Linkage { binding: Binding::Local, ..Linkage::default() };
         let symbol = |(row, (code, ty)): (Str, &(Option<Range<u32>>, SymbolType))| {
             let is_label = code.is_some() && *ty != STT_FUNC;

@@ -75,7 +75,7 @@ impl Shared {
         let mut next = 0;
         while let Some(&node) = nodes.get(next) {
             trial.clear();
-            writer.node(node, false, trial);
+            writer.node(node, trial);
             let around = writer.home(node).into_iter().chain(writer.methods(node));
             references(trial).chain(around).for_each(|node| need(nodes, node));
             next += 1;
@@ -91,11 +91,9 @@ impl Shared {
             };
             if self.entries[row] == 0 {
                 self.entries[row] = out.here();
-                let children = &self.children[row];
-                if writer.node(self.nodes[row], !children.is_empty(), out) {
-                    self.pending.push(None);
-                    self.pending.extend(children.iter().rev().copied().map(Some));
-                }
+                writer.node(self.nodes[row], out);
+                self.pending.push(None);
+                self.pending.extend(self.children[row].iter().rev().copied().map(Some));
             }
         }
     }
@@ -149,8 +147,8 @@ impl<'a> Writer<'a> {
         self.declarations(elements).filter(is_method).map(|(node, _)| node)
     }
 
-    /// Writes a node with the children that are parts of it. Returns whether its children are left open.
-    fn node(self, node: Node, has_more: bool, out: &mut Patched) -> bool {
+    /// Writes a node with the children that are parts of it, and leaves it open.
+    fn node(self, node: Node, out: &mut Patched) {
         let (source, found) = (self.source, self.declaration(node));
         let is_subprogram = found.tag == gimli::DW_TAG_subprogram;
         let is_definition = is_subprogram && !found.traits.contains(Traits::DECLARATION);
@@ -168,8 +166,6 @@ impl<'a> Writer<'a> {
             _ => source.list(found.elements),
         };
         let templates = source.list(found.templates);
-        let is_open =
-            has_more || [parameters, elements, templates].iter().any(|list| !list.is_empty());
 
         let tag = if found.tag == gimli::DW_TAG_null {
             gimli::DW_TAG_unspecified_type
@@ -201,17 +197,17 @@ impl<'a> Writer<'a> {
         }
         let is_external = is_subprogram && !found.traits.contains(Traits::LOCAL);
         traits(&mut entry, found.traits, is_external);
-        entry.end(is_open);
+        entry.open();
 
         for &ty in parameters {
             let Some(declared) = ty.and_then(|ty| source.declaration(ty)) else {
-                out.entry(gimli::DW_TAG_unspecified_parameters).end(false);
+                out.entry(gimli::DW_TAG_unspecified_parameters).end();
                 continue;
             };
             let mut entry = out.entry(gimli::DW_TAG_formal_parameter);
             entry.node(Attribute::Type, source, ty);
             entry.flag(Attribute::IsArtificial, declared.traits.contains(Traits::ARTIFICIAL));
-            entry.end(false);
+            entry.end();
         }
         for (part, declared) in self.declarations(templates).chain(self.declarations(elements)) {
             match declared.tag {
@@ -219,7 +215,6 @@ impl<'a> Writer<'a> {
                 _ => self.part(part, declared, out),
             }
         }
-        is_open
     }
 
     /// Writes a member, an enumerator, a subrange or a template parameter.
@@ -271,7 +266,7 @@ impl<'a> Writer<'a> {
         }
         let implied = if is_static { Traits::DECLARATION } else { Traits::empty() };
         traits(&mut entry, found.traits | implied, is_static);
-        entry.end(false);
+        entry.end();
     }
 
     /// Writes the part of a record whose members depend on a discriminant, as in Rust's enums.
@@ -285,7 +280,7 @@ impl<'a> Writer<'a> {
             let field = entry.add(Attribute::Discriminant);
             field.bytes.extend((field.here() + 4).to_le_bytes());
         }
-        entry.end(true);
+        entry.open();
         discriminant.inspect(|&(node, member)| self.part(node, member, out));
         for (node, member) in self.declarations(self.source.list(found.elements)) {
             let mut variant = out.entry(gimli::DW_TAG_variant);
@@ -295,7 +290,7 @@ impl<'a> Writer<'a> {
                 variant
                     .number(Attribute::DiscriminantValue, value as u64 & u64::MAX >> (64 - bits));
             }
-            variant.end(true);
+            variant.open();
             self.part(node, member, out);
             out.close();
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gimli::write::{
-    Address, CallFrameInstruction, CommonInformationEntry, DebugLine, EhFrame, FileId,
+    CallFrameInstruction, CommonInformationEntry, DebugLine, EhFrame, FileId,
     FrameDescriptionEntry, FrameTable, LineProgram, LineString,
 };
 use gimli::{Encoding, Format, LineEncoding, Register};
@@ -12,10 +12,10 @@ use mirecs_engine::table::Id;
 use mirecs_engine::target::Arch;
 use rustc_hash::FxHashMap;
 
-use super::elf::{Section, Table};
+use super::elf::{Kind, Section, Table};
 use crate::object::describe::entry_cfa;
 use crate::object::entries::up_to_zero;
-use crate::object::{LineRow, ObjectError};
+use crate::object::{INDIRECT_POINTER, LineRow, ObjectError};
 
 pub(super) const ENCODING: Encoding =
     Encoding { format: Format::Dwarf32, version: 5, address_size: 8 };
@@ -29,8 +29,18 @@ pub(super) enum Addressing {
     Relative,
 }
 
-fn address(offset: u32) -> Address {
-    Address::Symbol { symbol: 0, addend: offset.into() }
+/// Where a function's exception table is, and the slot that holds its personality routine's address.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Catching {
+    pub table: u32,
+    pub personality_slot: u32,
+}
+
+/// What the unwind table says of one function.
+pub(super) struct Frame<'a> {
+    pub code: Range<u32>,
+    pub directives: &'a [(u32, CallFrameInstruction)],
+    pub catching: Option<Catching>,
 }
 
 /// The directory and name of a file, or a name for one that is unknown.
@@ -76,7 +86,7 @@ impl<'a> Lines<'a> {
     }
 
     pub fn add(&mut self, code: Range<u32>, rows: &[LineRow]) {
-        self.program.begin_sequence(Some(address(code.start)));
+        self.program.begin_sequence(Some(Kind::Code.address(code.start)));
         for row in rows {
             let (file, _) = self.file(row.file);
             let next = self.program.row();
@@ -101,11 +111,11 @@ fn string(text: &str) -> LineString {
     LineString::String(up_to_zero(text).to_vec())
 }
 
-/// Makes `.eh_frame` from the place and directives of each function.
+/// Makes `.eh_frame`.
 pub(super) fn unwinding<'a>(
     arch: Arch,
     addressing: Addressing,
-    functions: impl Iterator<Item = (Range<u32>, &'a [(u32, CallFrameInstruction)])>,
+    functions: impl Iterator<Item = Frame<'a>>,
 ) -> Result<Section, ObjectError> {
     let return_address = match arch {
         Arch::X86_64 => gimli::X86_64::RA,
@@ -123,11 +133,19 @@ pub(super) fn unwinding<'a>(
         common.add_instruction(CallFrameInstruction::Offset(return_address, -pushed));
     }
     let mut frames = FrameTable::default();
-    let common = frames.add_cie(common);
-    for (code, directives) in functions.filter(|(code, _)| !code.is_empty()) {
-        let mut frame = FrameDescriptionEntry::new(address(code.start), code.len() as u32);
+    let plain = frames.add_cie(common.clone());
+    for Frame { code, directives, catching } in functions.filter(|frame| !frame.code.is_empty()) {
+        let mut frame =
+            FrameDescriptionEntry::new(Kind::Code.address(code.start), code.len() as u32);
         directives.iter().for_each(|(offset, step)| frame.add_instruction(*offset, step.clone()));
-        frames.add_fde(common, frame);
+        let mut own = plain;
+        if let Some(Catching { table, personality_slot }) = catching {
+            common.personality = Some((INDIRECT_POINTER, Kind::Pointers.address(personality_slot)));
+            common.lsda_encoding = Some(common.fde_address_encoding);
+            frame.lsda = Some(Kind::Exceptions.address(table));
+            own = frames.add_cie(common.clone());
+        }
+        frames.add_fde(own, frame);
     }
     let mut table = EhFrame(Table::default());
     frames.write_eh_frame(&mut table).map_err(ObjectError::Dwarf)?;

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::elf::{Contents, Kind, Referent, Relocation, Section};
 use super::shared::Shared;
-use super::tables::{self, Addressing, ENCODING, Lines};
+use super::tables::{self, Addressing, Catching, ENCODING, Frame, Lines};
 use crate::encode::RelocationKind;
 use crate::object::entries::{
     Attribute, Blank, Numbers, Patched, Sections, Shape, two_byte_number,
@@ -33,6 +33,7 @@ struct Function {
     entry: u32,
     lines: Span,
     unwinding: Span,
+    catching: Option<Catching>,
 }
 
 #[derive(Debug, Default)]
@@ -61,7 +62,13 @@ impl Unit {
         self.names.clear();
     }
 
-    pub fn add(&mut self, name: &str, start: u32, description: &Description) {
+    pub fn add(
+        &mut self,
+        name: &str,
+        start: u32,
+        description: &Description,
+        catching: Option<Catching>,
+    ) {
         let [entry, locations, ranges] = self.sections.all().map(Patched::here);
         for (to, from) in self.sections.all_mut().into_iter().zip(description.sections.all()) {
             let here = to.here();
@@ -73,7 +80,7 @@ impl Unit {
                     Blank::LocationList(list) => Blank::LocationList(locations.wrapping_add(list)),
                     Blank::RangeList(list) => Blank::RangeList(ranges.wrapping_add(list)),
                     Blank::Callee(name) => {
-                        Blank::Callee(self.names.intern(&description.callees[name]))
+                        Blank::Callee(self.names.intern(&description.symbols[name]))
                     }
                     other => other,
                 };
@@ -84,6 +91,7 @@ impl Unit {
             name: self.names.intern(name),
             code: start..start + description.code_bytes,
             entry,
+            catching,
             lines: Span::append(&mut self.lines, description.lines.iter().copied()),
             unwinding: Span::append(&mut self.unwinding, description.unwinding.iter().cloned()),
         });
@@ -112,8 +120,10 @@ impl Unit {
         metadata: &Metadata,
         contents: &mut Contents,
     ) -> Result<(), ObjectError> {
-        let frame = |function: &Function| {
-            (function.code.clone(), &self.unwinding[function.unwinding.range()])
+        let frame = |function: &Function| Frame {
+            code: function.code.clone(),
+            directives: &self.unwinding[function.unwinding.range()],
+            catching: function.catching,
         };
         contents[Kind::Unwinding] =
             tables::unwinding(arch, addressing, self.functions.iter().map(frame))?;
@@ -185,7 +195,7 @@ impl Unit {
         let line_table_field = field.here();
         field.bytes.extend([0; 4]);
         unit.code(0, code_bytes);
-        unit.end(true);
+        unit.open();
         self.shared.write(metadata, source, &self.sections.entries, head);
 
         // A callee that has no entry of its own gets one that only names it.
@@ -201,7 +211,7 @@ impl Unit {
             declaration.text(Attribute::LinkageName, &self.names[name]);
             declaration.flag(Attribute::IsDeclaration, true);
             declaration.flag(Attribute::IsExternal, true);
-            declaration.end(false);
+            declaration.end();
         }
         for function in self.described() {
             entries[function.name.index()] = self.head.here() + function.entry;
