@@ -69,15 +69,21 @@ fn gdb_shows_homes_second_returns_and_landing_pads_rightly() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     for flavour in Flavour::ALL {
         let [program, symbols] = build(flavour, scratch.path())?;
-        let printed = gdb::debug(flavour, &program, &script(&symbols))?;
-        let probes: Vec<_> = printed.lines().filter_map(|it| it.strip_prefix("probe ")).collect();
-        assert_eq!(probes.len(), PROBES, "{flavour}:\n{printed}");
-        let is_wrong = |probe: &&str| match probe.splitn(4, ' ').collect::<Vec<_>>()[..] {
-            ["may", _, _, "<optimized out>"] => false,
-            [_, _, expected, shown] => expected != shown,
-            _ => true,
-        };
-        assert_eq!(probes.into_iter().filter(is_wrong).collect::<Vec<_>>(), [""; 0], "{flavour}");
+        check_probes(flavour, &program, &symbols)?;
     }
+    Ok(())
+}
+
+/// Runs a build of subject.cpp, and judges what gdb shows with the debug information of `symbols`.
+pub fn check_probes(flavour: Flavour, program: &Path, symbols: &Path) -> Result<()> {
+    let printed = gdb::debug(flavour, program, &script(symbols))?;
+    let probes: Vec<_> = printed.lines().filter_map(|it| it.strip_prefix("probe ")).collect();
+    assert_eq!(probes.len(), PROBES, "{flavour}:\n{printed}");
+    let is_wrong = |probe: &&str| match probe.splitn(4, ' ').collect::<Vec<_>>()[..] {
+        ["may", _, _, "<optimized out>"] => false,
+        [_, _, expected, shown] => expected != shown,
+        _ => true,
+    };
+    assert_eq!(probes.into_iter().filter(is_wrong).collect::<Vec<_>>(), [""; 0], "{flavour}");
     Ok(())
 }

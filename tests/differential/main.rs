@@ -5,6 +5,7 @@ mod check;
 mod encoding;
 mod expansion;
 mod locations_under_gdb;
+mod objects;
 mod presentation;
 mod sample;
 mod sinking;

@@ -10,5 +10,6 @@ mod identities;
 mod input;
 mod jit;
 mod memory;
+mod objects;
 mod sinking;
 mod verify;

@@ -9,6 +9,7 @@ pub mod expansion;
 pub mod gdb;
 pub mod llvm;
 pub mod locations;
+pub mod objects;
 pub mod paths;
 pub mod sinking;
 pub mod tool;

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use mirecs_benches::compare::{
-    Sides, check, coverage, encoding, expansion, lua, round_trip, sinking, speed,
+    Sides, check, coverage, encoding, expansion, lua, objects, round_trip, sinking, speed,
 };
 use mirecs_benches::corpus::{self, File, INPUTS, STAGES};
 use mirecs_benches::report::Report;
@@ -68,7 +68,11 @@ enum Task {
     Expansion,
     /// Check that every function encodes to the bytes, relocations and data that llc gives it
     Encoding,
-    /// Build Lua with every pass of mirecs, and check what a script prints
+    /// Verify the DWARF of our objects, and check that they unwind as llc's do
+    Objects,
+    /// Compare time from livedebugvalues to an object with DWARF, on one thread
+    Emission,
+    /// Build Lua with every pass of mirecs, and from its object, and check what a script prints
     Lua,
 }
 
@@ -206,6 +210,20 @@ impl Options {
         Ok(())
     }
 
+    fn objects(&self, report: &mut Report) -> Result<()> {
+        for (_, files) in self.selection.files(&[DEFAULT_STAGE])? {
+            objects::check(&self.sides()?, &files, report);
+        }
+        Ok(())
+    }
+
+    fn emission(&self, report: &mut Report) -> Result<()> {
+        for (_, files) in self.selection.files(&[DEFAULT_STAGE])? {
+            objects::time(&self.sides()?, &files, self.runs, report);
+        }
+        Ok(())
+    }
+
     fn lua(&self, report: &mut Report) -> Result<()> {
         for (_, mut files) in self.selection.files(&[DEFAULT_STAGE])? {
             files.retain(|file| file.input.name == lua::INPUT);
@@ -262,6 +280,8 @@ fn perform(options: &Options) -> Result<ExitCode> {
         Some(Task::Sinking) => options.sinking(&mut report)?,
         Some(Task::Encoding) => options.encoding(&mut report)?,
         Some(Task::Expansion) => options.expansion(&mut report)?,
+        Some(Task::Objects) => options.objects(&mut report)?,
+        Some(Task::Emission) => options.emission(&mut report)?,
         Some(Task::Lua) => options.lua(&mut report)?,
         None => {
             options.speed(DEFAULT_STAGE, &[], &mut report)?;

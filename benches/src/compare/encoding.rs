@@ -1,5 +1,7 @@
 //! Whether the encoder gives each function the bytes, relocations and data that llc gives it.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, ensure};
 use mirecs_tests::encoding::{Reference, encode};
 
@@ -16,14 +18,19 @@ pub fn compare(sides: &Sides, files: &[File], report: &mut Report) {
     }));
 }
 
-fn measure(sides: &Sides, file: File) -> Result<(usize, usize)> {
+/// The object that llc makes of the whole program that `file` is from.
+pub(super) fn llvm_object(sides: &Sides, file: File) -> Result<PathBuf> {
     let bitcode = file.bitcode(&sides.cache)?;
-    let object = sides.cache.make(&format!("llc/{file}.sections.o"), &[&bitcode], |object| {
+    sides.cache.make(&format!("llc/{file}.sections.o"), &[&bitcode], |object| {
         let mut llc = file.flavour.llc();
         // In sections of their own, functions are laid out as ours are: apart from each other.
         llc.args(["-function-sections", "-filetype=obj"]).arg(&bitcode).arg("-o").arg(object);
         llc
-    })?;
+    })
+}
+
+fn measure(sides: &Sides, file: File) -> Result<(usize, usize)> {
+    let object = llvm_object(sides, file)?;
     let (reference, functions) = (Reference::read(&object)?, functions(&sides.raw_mir(file)?)?);
     let (mut bytes, mut differences) = (0, Vec::new());
     for function in &functions {

@@ -5,6 +5,7 @@ pub mod coverage;
 pub mod encoding;
 pub mod expansion;
 pub mod lua;
+pub mod objects;
 pub mod round_trip;
 mod sides;
 pub mod sinking;

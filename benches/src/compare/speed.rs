@@ -29,8 +29,8 @@ pub(crate) struct Timing {
 }
 
 #[derive(Debug, PartialEq)]
-struct OurSeconds {
-    pass: f64,
+pub(super) struct OurSeconds {
+    pub pass: f64,
     parse: f64,
     print: f64,
 }
@@ -139,7 +139,7 @@ pub(crate) fn timed_llc(
 }
 
 /// Everything but reading and writing text counts against mirecs.
-fn our_seconds(mut timers: Timers) -> Result<OurSeconds> {
+pub(super) fn our_seconds(mut timers: Timers) -> Result<OurSeconds> {
     let mut take = |key| timers.remove(key).with_context(|| format!("--timings lacks `{key}`"));
     let (parse, print) = (take("parse")?, take("print")?);
     let pass = timers.values().sum();

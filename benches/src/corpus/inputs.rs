@@ -20,8 +20,8 @@ pub struct Input {
 enum Source {
     /// One C file, relative to a folder.
     C(Folder, &'static str),
-    /// Every C file in a folder, linked into one module.
-    LinkedC(Folder),
+    /// Every C file in a folder, compiled with these options and linked into one module.
+    LinkedC(Folder, &'static [&'static str]),
     /// A C++ file of this repository.
     Cpp { text: &'static str },
     /// A Rust library with no dependencies.
@@ -45,6 +45,10 @@ const SQLITE: Input = Input {
     source: Source::C(Folder { package: "libsqlite3-sys", path: "sqlite3" }, "sqlite3.c"),
 };
 
+/// Lua with no addresses of blocks in its data, so that its functions can be in an object of their own.
+pub static LUA_WITH_SWITCH: Input =
+    Input { name: "lua_with_switch", source: Source::LinkedC(LUA, &["-DLUA_USE_JUMPTABLE=0"]) };
+
 /// Every input, the quickest to build first.
 pub static INPUTS: [Input; 10] = [
     Input { name: "lvm", source: Source::C(LUA, "lvm.c") },
@@ -59,7 +63,7 @@ pub static INPUTS: [Input; 10] = [
         name: "word_index",
         source: Source::Cpp { text: include_str!("../../corpus/word_index.cpp") },
     },
-    Input { name: "lua", source: Source::LinkedC(LUA) },
+    Input { name: "lua", source: Source::LinkedC(LUA, &[]) },
     Input { name: "regex_syntax", source: Source::Rust(REGEX_SYNTAX) },
     Input { name: "vdbe", source: Source::Function(&SQLITE, "sqlite3VdbeExec") },
     SQLITE,
@@ -89,14 +93,14 @@ impl Input {
         let name = format!("{stem}.bc");
         match self.source {
             Source::C(folder, file) => {
-                compile(cache, &name, flavour, &folder.fetch(cache)?, Path::new(file))
+                compile(cache, &name, flavour, &folder.fetch(cache)?, Path::new(file), &[])
             }
-            Source::LinkedC(folder) => {
+            Source::LinkedC(folder, options) => {
                 let folder = folder.fetch(cache)?;
                 let mut parts = Vec::new();
                 for file in c_files(&folder)? {
                     let part = format!("{stem}/{}", file.with_extension("bc").display());
-                    parts.push(compile(cache, &part, flavour, &folder, &file)?);
+                    parts.push(compile(cache, &part, flavour, &folder, &file, options)?);
                 }
                 cache.make(&name, &parts, |output| {
                     let mut link = Command::new("llvm-link-22");
@@ -108,7 +112,7 @@ impl Input {
                 let file = format!("{}.cpp", self.name);
                 let mut folder = cache.store(&format!("sources/{file}"), text)?;
                 folder.pop();
-                compile(cache, &name, flavour, &folder, Path::new(&file))
+                compile(cache, &name, flavour, &folder, Path::new(&file), &[])
             }
             Source::Rust(folder) => {
                 let folder = folder.fetch(cache)?;
@@ -160,10 +164,11 @@ fn compile(
     flavour: Flavour,
     folder: &Path,
     file: &Path,
+    options: &[&str],
 ) -> Result<PathBuf> {
     cache.make(name, &[folder.join(file)], |output| {
         let mut clang = flavour.clang_to_bitcode(file, output);
-        clang.current_dir(folder);
+        clang.args(options).current_dir(folder);
         clang
     })
 }

@@ -11,7 +11,7 @@ use anyhow::Result;
 use mirecs_tests::{Flavour, run};
 
 pub use cache::Cache;
-pub use inputs::{INPUTS, Input};
+pub use inputs::{INPUTS, Input, LUA_WITH_SWITCH};
 
 /// The passes that MIR is taken before, in pipeline order.
 pub const STAGES: [&str; 6] = [

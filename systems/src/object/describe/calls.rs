@@ -45,6 +45,8 @@ struct Argument {
     origin: Origin,
     addend: i64,
     bytes: u8,
+    /// The bits that are kept, and those that are then set, on the way from a constant that is built in steps.
+    insertion: Option<(u64, u64)>,
 }
 
 #[derive(Debug, Default)]
@@ -124,7 +126,8 @@ impl Calls {
                 && bit(part.root) & stack == 0
             {
                 let (origin, bytes) = (Origin::Sought(part.root), part.bytes.min(8));
-                let mut argument = Argument { reg, is_target, origin, addend: 0, bytes };
+                let mut argument =
+                    Argument { reg, is_target, origin, addend: 0, bytes, insertion: None };
                 sought |= argument.settle(function, changed);
                 self.arguments.push(argument);
             }
@@ -159,7 +162,7 @@ impl Calls {
     /// For a search that has reached the function's first instruction.
     fn use_entry_values(&mut self, function: &Function) {
         for argument in &mut self.arguments {
-            if let Origin::Sought(root) = argument.origin {
+            if let (Origin::Sought(root), None) = (argument.origin, argument.insertion) {
                 argument.origin =
                     Origin::Found(Place::EntryValue(function.target().root_reg(root)));
             }
@@ -188,6 +191,7 @@ impl Step<'_> {
             if let [Effect::Copy { to, from, bytes, .. }] = *self.effects
                 && low_root(from) == Some(root)
                 && bytes >= argument.bytes
+                && argument.insertion.is_none()
                 && let Some(copy) = low_root(to).filter(|&copy| self.changed & bit(copy) == 0)
             {
                 return Some(Origin::Found(Place::Register(target.root_reg(copy))));
@@ -198,10 +202,16 @@ impl Step<'_> {
         let effect =
             self.effects.iter().rfind(|effect| destination(effect).is_some_and(writes_root))?;
         low_root(destination(effect)?)?;
+        let (kept, set) = argument.insertion.unwrap_or((!0, 0));
         match *effect {
             Effect::Constant { value, bytes, .. } if bytes >= argument.bytes => {
-                Some(Origin::Found(Place::Constant(value as i64)))
+                Some(Origin::Found(Place::Constant((value & kept | set) as i64)))
             }
+            Effect::Insert { keep, value, .. } => {
+                argument.insertion = Some((keep & kept, value & kept | set));
+                Some(Origin::Sought(root))
+            }
+            _ if argument.insertion.is_some() => None,
             Effect::Copy { from, bytes, upper, .. } => {
                 argument.narrow(bytes, upper)?;
                 low_root(from).map(Origin::Sought)
