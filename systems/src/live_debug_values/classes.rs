@@ -5,7 +5,10 @@
 //! join that receive the same classes are equal: that is how a variable is matched with a register.
 //! Equality at one width implies it at every narrower one, so each width refines the one before.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
 use mirecs_engine::table::{Groups, Id, ids_in, refill};
@@ -47,67 +50,61 @@ impl Classes {
 /// A set of steps that hands out its lowest member.
 #[derive(Debug, Default)]
 struct Worklist {
-    members: FixedBitSet,
-    /// No member is outside `low..high`.
-    low: usize,
-    high: usize,
+    /// Steps that have never run.
+    fresh: Range<u32>,
+    again: BinaryHeap<Reverse<u32>>,
+    is_queued: FixedBitSet,
 }
 
 impl Worklist {
+    /// Starts with every step.
     fn reset(&mut self, len: usize) {
-        self.members.grow(len);
-        (self.low, self.high) = (usize::MAX, 0);
+        self.is_queued.grow(len);
+        self.fresh = 0..len as u32;
     }
 
     #[inline]
-    fn insert(&mut self, step: usize) {
-        self.members.insert(step);
-        (self.low, self.high) = (self.low.min(step), self.high.max(step + 1));
-    }
-
-    #[inline]
-    fn pop(&mut self) -> Option<usize> {
-        const BITS: usize = usize::BITS as usize;
-        while self.low < self.high {
-            let word = self.members.as_slice()[self.low / BITS];
-            if word != 0 {
-                let step = self.low / BITS * BITS + word.trailing_zeros() as usize;
-                self.members.remove(step);
-                return Some(step);
-            }
-            self.low = (self.low / BITS + 1) * BITS;
+    fn insert(&mut self, step: u32) {
+        if step < self.fresh.start && !self.is_queued.put(step as usize) {
+            self.again.push(Reverse(step));
         }
-        (self.low, self.high) = (usize::MAX, 0);
-        None
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<u32> {
+        let Some(Reverse(step)) = self.again.pop() else { return self.fresh.next() };
+        self.is_queued.remove(step as usize);
+        Some(step)
     }
 }
 
-/// Values whose classes are decided together.
+/// Values whose classes are decided together. Steps stand in the order of the code, so an inner loop
+/// settles before the one around it is looked at, and no step sees a mix of old classes and new.
 #[derive(Clone, Copy, Debug)]
 enum Step {
     Low(Value),
     Join(u32),
-}
-
-/// A step that reads a value.
-#[derive(Clone, Copy, Debug, Default)]
-struct Reader {
-    step: u32,
-    along_back_edge: bool,
+    /// The end of a loop, with the step of its header.
+    BackEdges {
+        join: u32,
+        header: u32,
+    },
 }
 
 #[derive(Debug, Default)]
 struct Solver {
     steps: Vec<Step>,
     constants: Vec<(Value, u64)>,
-    reads: Vec<(u32, Reader)>,
-    readers: Groups<Reader>,
+    /// The join and the step of each loop that has not ended yet.
+    headers: Vec<(u32, u32)>,
+    reads: Vec<(u32, u32)>,
+    /// The steps that read each value.
+    readers: Groups<u32>,
     leader: Vec<Value>,
     /// For a loop's phi: the first of its join with the same classes on the back edges, or unknown while
-    /// those bring only its own class. Fixing these between rounds keeps each round from mixing old classes with new.
+    /// those bring only its own class.
     back_edges_like: Vec<Value>,
     stale: Worklist,
-    stale_back_edges: Worklist,
     /// An open-addressed set of one join's phis.
     seen: Vec<Value>,
 }
@@ -117,12 +114,23 @@ impl Solver {
         self.steps.clear();
         self.constants.clear();
         self.reads.clear();
-        let (mut row, mut next_join) = (0, 0);
-        while row < values.len() {
-            let (value, step) = (Value::new(row), self.steps.len() as u32);
-            let mut read = |value: Value, along_back_edge| {
-                self.reads.push((value.0, Reader { step, along_back_edge }))
-            };
+        self.headers.clear();
+        let (mut row, mut next_join, mut next_end) = (0, 0, 0);
+        loop {
+            let step = self.steps.len() as u32;
+            let mut read = |value: Value| self.reads.push((value.0, step));
+            if values.loop_ends.get(next_end) == Some(&row) {
+                let (join, header) = self.headers.pop().expect("a loop ends after it starts");
+                for phi in ids_in(values.joins[join as usize].phis.clone()) {
+                    values.runs(phi).for_each(|run| read(run.value));
+                }
+                self.steps.push(Step::BackEdges { join, header });
+                next_end += 1;
+                continue;
+            } else if row == values.len() {
+                break;
+            }
+            let value = Value::new(row);
             row += 1;
             match values[value] {
                 Definition::Constant(number) => {
@@ -136,16 +144,17 @@ impl Solver {
                     }
                 }
                 Definition::Low { of, .. } => {
-                    read(of, false);
+                    read(of);
                     self.steps.push(Step::Low(value));
                 }
                 Definition::Phi { .. } => {
                     let join = &values.joins[next_join];
-                    for phi in ids_in(join.phis.clone()) {
-                        values.runs(phi).for_each(|run| read(run.value, join.is_loop));
-                        if join.is_loop {
-                            read(entering(values, phi), false);
-                        }
+                    let phis = ids_in(join.phis.clone());
+                    if join.is_loop {
+                        phis.for_each(|phi| read(entering(values, phi)));
+                        self.headers.push((next_join as u32, step));
+                    } else {
+                        phis.flat_map(|phi| values.runs(phi)).for_each(|run| read(run.value));
                     }
                     self.steps.push(Step::Join(next_join as u32));
                     (row, next_join) = (join.phis.end, next_join + 1);
@@ -154,18 +163,11 @@ impl Solver {
             }
         }
         self.readers
-            .fill(values.len(), self.reads.iter().map(|&(value, reader)| (value as usize, reader)));
+            .fill(values.len(), self.reads.iter().map(|&(value, step)| (value as usize, step)));
         self.leader.clear();
         self.leader.extend(ids_in::<Value>(0..values.len()));
         refill(&mut self.back_edges_like, values.len(), Value::UNKNOWN);
         self.stale.reset(self.steps.len());
-        self.stale_back_edges.reset(self.steps.len());
-        for (index, &step) in self.steps.iter().enumerate() {
-            self.stale.insert(index);
-            if matches!(step, Step::Join(join) if values.joins[join as usize].is_loop) {
-                self.stale_back_edges.insert(index);
-            }
-        }
     }
 
     fn refine(&mut self, values: &mut Values, width: Width) {
@@ -179,30 +181,21 @@ impl Solver {
         }
         for (index, &step) in self.steps.iter().enumerate() {
             if matches!(step, Step::Low(value) if self.leader[value.index()] != value) {
-                self.stale.insert(index);
+                self.stale.insert(index as u32);
             }
         }
-        let mut unsettled = true;
-        while unsettled {
-            while let Some(step) = self.stale.pop() {
-                match self.steps[step] {
-                    Step::Low(value) => {
-                        let Definition::Low { of, bytes } = values[value] else { continue };
-                        self.set_leader(
-                            value,
-                            if width.bytes() <= bytes { self.leader[of.index()] } else { value },
-                        );
-                    }
-                    Step::Join(join) => self.classify(values, join as usize),
+        while let Some(step) = self.stale.pop() {
+            match self.steps[step as usize] {
+                Step::Low(value) => {
+                    let Definition::Low { of, bytes } = values[value] else { continue };
+                    let is_same = width.bytes() <= bytes;
+                    self.set_leader(value, if is_same { self.leader[of.index()] } else { value });
                 }
-            }
-            unsettled = false;
-            while let Some(step) = self.stale_back_edges.pop() {
-                if let Step::Join(join) = self.steps[step]
-                    && self.compare_back_edges(values, join as usize)
-                {
-                    self.stale.insert(step);
-                    unsettled = true;
+                Step::Join(join) => self.classify(values, join as usize),
+                Step::BackEdges { join, header } => {
+                    if self.compare_back_edges(values, join as usize) {
+                        self.stale.insert(header);
+                    }
                 }
             }
         }
@@ -211,14 +204,7 @@ impl Solver {
     #[inline]
     fn set_leader(&mut self, value: Value, leader: Value) {
         if std::mem::replace(&mut self.leader[value.index()], leader) != leader {
-            for reader in &self.readers[value.index()] {
-                let list = if reader.along_back_edge {
-                    &mut self.stale_back_edges
-                } else {
-                    &mut self.stale
-                };
-                list.insert(reader.step as usize);
-            }
+            self.readers[value.index()].iter().for_each(|&step| self.stale.insert(step));
         }
     }
 

@@ -63,6 +63,8 @@ pub(super) struct Flow {
     local_references: Vec<Value>,
     /// Each loop's header, with the row of its join.
     loops: Vec<(Block, usize)>,
+    /// The positions at which those of them that are open end.
+    open_loops: Vec<usize>,
     edges: Vec<State>,
     differing: Vec<Item>,
 }
@@ -144,8 +146,8 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn block(&mut self, block: Block, position: usize) {
         self.enter(block, position);
-        if self.cfg.loop_positions(block).is_some() {
-            self.open_loop(block);
+        if let Some(positions) = self.cfg.loop_positions(block) {
+            self.open_loop(block, positions.end);
         }
         self.flow.states.freeze();
         let (entry, first_change, first_exit) =
@@ -162,6 +164,9 @@ impl Walk<'_> {
             known: self.known,
             upper_half_zero: self.upper_half_zero,
         };
+        while self.flow.open_loops.pop_if(|end| *end == position + 1).is_some() {
+            self.values.loop_ends.push(self.values.len());
+        }
     }
 
     /// Joins the forward edges into `block`.
@@ -206,13 +211,18 @@ impl Walk<'_> {
     }
 
     /// Gives a phi to each known item that the loop writes, or that another of its entries brings a different value for.
-    fn open_loop(&mut self, header: Block) {
+    fn open_loop(&mut self, header: Block, end: usize) {
         let flow = &mut *self.flow;
         flow.differing.clear();
         flow.edges.clear();
-        for index in 0..flow.loop_writes.side_entries(header).len() {
-            let (from, to) = flow.loop_writes.side_entries(header)[index];
-            flow.add_edge(self.function, from, to);
+        if flow.loop_writes.has_unlisted_entries(header) {
+            // Every known item differs from a state that knows none.
+            flow.edges.push(State::default());
+        } else {
+            for index in 0..flow.loop_writes.side_entries(header).len() {
+                let (from, to) = flow.loop_writes.side_entries(header)[index];
+                flow.add_edge(self.function, from, to);
+            }
         }
         let mut previous = self.state;
         for &entering in &flow.edges {
@@ -231,6 +241,7 @@ impl Walk<'_> {
         self.upper_half_zero = 0;
         if self.values.len() > first_phi {
             flow.loops.push((header, self.values.joins.len()));
+            flow.open_loops.push(end);
             self.values.joins.push(Join { phis: first_phi..self.values.len(), is_loop: true });
         }
     }
@@ -380,7 +391,7 @@ impl Walk<'_> {
     }
 
     /// A register or slot whose value has no name yet gets one.
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, at: Point, source: Source) -> Value {
         let cell = match source {
             Source::Cell(cell) => cell,
@@ -388,14 +399,18 @@ impl Walk<'_> {
             Source::Reference(reference) => return self.reference(reference),
             Source::Held => return self.held,
         };
-        let mut value = self.get(cell);
-        if value == Value::UNKNOWN {
-            let register =
-                if self.program.slots.get(cell).is_none() { bit(RootReg(cell.0 as u8)) } else { 0 };
-            value = self.values.push(Definition::Opaque, self.upper_half_zero & register != 0);
-            self.known |= register;
-            self.write(at, cell, value);
+        match self.get(cell) {
+            Value::UNKNOWN => self.name(at, cell),
+            value => value,
         }
+    }
+
+    fn name(&mut self, at: Point, cell: Item) -> Value {
+        let register =
+            if self.program.slots.get(cell).is_none() { bit(RootReg(cell.0 as u8)) } else { 0 };
+        let value = self.values.push(Definition::Opaque, self.upper_half_zero & register != 0);
+        self.known |= register;
+        self.write(at, cell, value);
         value
     }
 

@@ -16,7 +16,12 @@ struct OpenLoop {
     /// Where its writes begin in `LoopWrites::pending`.
     first_write: usize,
     roots: Roots,
+    /// The earliest position that an edge comes from which is not listed for it.
+    unlisted_from: usize,
 }
+
+/// An edge is listed for at most this many of the loops that it enters, which keeps a deep irreducible nest linear.
+const MOST_LISTED: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct LoopWrites {
@@ -24,6 +29,7 @@ pub(super) struct LoopWrites {
     /// Indexed by header.
     spans: Vec<Span>,
     side_entries: Groups<(Block, Block)>,
+    has_unlisted_entries: Vec<bool>,
     /// For each item, one more than the position of the last block that writes it. Only calls that return twice need it.
     written_until: Vec<u32>,
 
@@ -46,6 +52,7 @@ impl LoopWrites {
         self.items.clear();
         self.side_edges.clear();
         refill(&mut self.spans, program.blocks.len(), Span::default());
+        refill(&mut self.has_unlisted_entries, program.blocks.len(), false);
         refill(&mut self.listed_for, program.item_count, Block(u32::MAX));
         // A slot can have a value without a write: an argument on the stack.
         refill(&mut self.first_written, program.slots.end(), 0);
@@ -60,6 +67,7 @@ impl LoopWrites {
                     end: positions.end,
                     first_write: self.pending.len(),
                     roots: 0,
+                    unlisted_from: position,
                 });
             }
             let mut roots = 0;
@@ -101,7 +109,10 @@ impl LoopWrites {
                 != finished.header
         });
         let span = Span::append(&mut self.items, distinct);
-        if let Some(outer) = self.open.last() {
+        self.has_unlisted_entries[finished.header.index()] =
+            finished.unlisted_from < finished.start;
+        if let Some(outer) = self.open.last_mut() {
+            outer.unlisted_from = outer.unlisted_from.min(finished.unlisted_from);
             let matters = |item: &&Item| {
                 item.index() < program.slots.end()
                     || (self.first_written[item.index()] as usize) < outer.start
@@ -116,8 +127,12 @@ impl LoopWrites {
     fn note_side_entries(&mut self, cfg: &Cfg, block: Block) {
         for &source in cfg.predecessors(block) {
             let Some(position) = cfg.position(source) else { continue };
-            let entered = self.open.iter().rev().take_while(|open| position < open.start);
-            self.side_edges.extend(entered.map(|open| (open.header, (source, block))));
+            let mut entered = self.open.iter_mut().rev().take_while(|open| position < open.start);
+            let listed = entered.by_ref().take(MOST_LISTED);
+            self.side_edges.extend(listed.map(|open| (open.header, (source, block))));
+            if let Some(open) = entered.next() {
+                open.unlisted_from = open.unlisted_from.min(position);
+            }
         }
     }
 
@@ -145,6 +160,11 @@ impl LoopWrites {
     /// The edges that enter the loop headed by `header` elsewhere. They all start before it.
     pub(super) fn side_entries(&self, header: Block) -> &[(Block, Block)] {
         &self.side_entries[header.index()]
+    }
+
+    /// Whether [`Self::side_entries`] leaves some out.
+    pub(super) fn has_unlisted_entries(&self, header: Block) -> bool {
+        self.has_unlisted_entries[header.index()]
     }
 
     /// The items other than registers that a block at `position` or later writes.

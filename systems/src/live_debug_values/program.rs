@@ -73,7 +73,7 @@ pub(super) enum Action {
     Release(Extent),
     /// The frame's registers change.
     Frame(FrameId),
-    /// A variable gets a shape, and operands from [`Program::sources`] on. With no operands it has no value.
+    /// A variable gets a shape, and operands from [`Program::sources`] on. With an unknown shape it has no value.
     Assign { variable: VariableId, shape: Value, first_source: u32 },
     /// A reference's definition runs.
     Name { reference: Reference, from: Source },
@@ -87,6 +87,14 @@ pub(super) enum Action {
     BeginGroup,
     /// Ends them: whatever they wrote is unusable from the point of [`Self::BeginGroup`] on.
     EndGroup,
+}
+
+impl Action {
+    /// Leaves a variable with no value.
+    #[inline]
+    pub(super) fn unassign(variable: VariableId) -> Self {
+        Self::Assign { variable, shape: Value::UNKNOWN, first_source: 0 }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -142,9 +150,6 @@ pub(super) struct Program {
 }
 
 impl Program {
-    /// The operands of an assignment with no value start here.
-    pub(super) const NO_SOURCES: u32 = u32::MAX;
-
     pub(super) fn reset(&mut self, block_count: usize, root_count: usize) {
         mirecs_engine::table::refill(&mut self.blocks, block_count, BlockCode::default());
         self.events.clear();

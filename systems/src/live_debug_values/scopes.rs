@@ -1,11 +1,12 @@
 //! Which variables are in scope in each block.
 
+use hashbrown::HashMap;
 use mirecs_engine::debug::{DebugLoc, Node, ScopeKind};
 use mirecs_engine::ids;
 use mirecs_engine::ir::{Block, Function};
 use mirecs_engine::table::{Groups, Id, ids_in};
 use mirecs_engine::target::OpcodeFlags;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
 use super::locations::{TrackedVariable, VariableId};
 
@@ -22,7 +23,7 @@ type Key = (Node, DebugLoc);
 /// A block with no source locations goes on in the scopes of the one before it, as in llc's DWARF.
 #[derive(Debug, Default)]
 pub(super) struct Scopes {
-    ids: FxHashMap<Key, ScopeId>,
+    ids: HashMap<Key, ScopeId, FxBuildHasher>,
     parents: Vec<ScopeId>,
     /// How many open children and runs of instructions hold each scope open.
     holders: Vec<u32>,

@@ -251,7 +251,7 @@ impl Walk<'_> {
     }
 
     /// `is_written` says that an instruction does this, as opposed to a block's entry.
-    #[inline]
+    #[inline(always)]
     fn set(&mut self, item: Item, value: Value, is_written: bool) {
         let value = self.widest[value.index()];
         let is_same = std::mem::replace(&mut self.sweep.current[item.index()], value) == value;

@@ -106,6 +106,8 @@ pub(super) struct Values {
     runs: Vec<Run>,
     fixed: FxHashMap<Definition, Value>,
     pub joins: Vec<Join>,
+    /// How many values there were as each loop with a join ended.
+    pub loop_ends: Vec<usize>,
 }
 
 impl Values {
@@ -115,6 +117,7 @@ impl Values {
         self.runs.clear();
         self.fixed.clear();
         self.joins.clear();
+        self.loop_ends.clear();
         self.push(Definition::Opaque, false);
     }
 

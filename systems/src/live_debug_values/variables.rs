@@ -21,7 +21,7 @@ ids! {
 }
 
 /// The bytes of a value that one operand means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Part {
     /// Not zero only for a register such as `$ah`.
     pub offset: u8,
@@ -129,22 +129,33 @@ impl Variables {
         self.ids.clear();
     }
 
-    /// The id of a variable, which is one past the last if it is new.
-    #[inline]
+    #[inline(always)]
     pub(super) fn id(
+        &self,
+        node: Node,
+        inlined_at: DebugLoc,
+        fragment: FragmentId,
+    ) -> Option<VariableId> {
+        self.ids.get(&key(node, fragment, inlined_at)).copied()
+    }
+
+    /// Adds a variable that has no [`Self::id`] yet.
+    #[inline]
+    pub(super) fn add(
         &mut self,
         node: Node,
         inlined_at: DebugLoc,
         fragment: FragmentId,
+        tracking: Tracking,
     ) -> VariableId {
-        *self
-            .ids
-            .entry(key(node, fragment, inlined_at))
-            .or_insert(VariableId::new(self.tracking.len()))
+        let id = VariableId::new(self.tracking.len());
+        self.tracking.push(tracking);
+        self.ids.insert(key(node, fragment, inlined_at), id);
+        id
     }
 
     /// The id of a shape with at least one operand.
-    #[inline]
+    #[inline(always)]
     pub(super) fn shape(
         &mut self,
         form: Form,
@@ -153,16 +164,17 @@ impl Variables {
         parts: &[Part],
     ) -> ShapeId {
         let first_part = parts[0];
-        let mut intern = || {
-            let all_parts = if parts.len() > 1 { self.parts.intern(parts) } else { Parts(0) };
-            self.shapes.intern(Shape { form, expression, first_part, all_parts, reads_memory })
-        };
-        match (form, first_part) {
-            (Form::Plain, Part { offset: 0, width }) => {
-                *self.plain_shapes[usize::from(width.0)].get_or_insert_with(intern)
-            }
-            _ => intern(),
+        let is_plain = form == Form::Plain && first_part.offset == 0;
+        if is_plain && let Some(id) = self.plain_shapes[usize::from(first_part.width.0)] {
+            return id;
         }
+        let all_parts = if parts.len() > 1 { self.parts.intern(parts) } else { Parts(0) };
+        let id =
+            self.shapes.intern(Shape { form, expression, first_part, all_parts, reads_memory });
+        if is_plain {
+            self.plain_shapes[usize::from(first_part.width.0)] = Some(id);
+        }
+        id
     }
 
     /// The part of each operand of a shape.
@@ -194,8 +206,8 @@ impl Variables {
             let keyed = |id: VariableId| (identity(id), fragment(id).map(|part| part.offset), id);
             for id in ids_in(0..variables.len()).filter(|&id| fragment(id).is_some()) {
                 let (node, inlined_at) = identity(id);
-                let whole = self.ids.get(&key(node, FragmentId(0), inlined_at));
-                self.sorted.extend(whole.copied().into_iter().chain([id]).map(keyed));
+                let whole = self.id(node, inlined_at, FragmentId(0));
+                self.sorted.extend(whole.into_iter().chain([id]).map(keyed));
             }
             self.sorted.sort_unstable();
             self.sorted.dedup();

@@ -1,22 +1,26 @@
 //! Turns debug instructions, and the variables that stack objects name, into events.
 
-use mirecs_engine::debug::{DebugLoc, Node, Op, dw};
+use mirecs_engine::debug::{DebugLoc, DebugValue, Node, Op, dw};
 use mirecs_engine::ir::{Inst, Operand};
 use mirecs_engine::table::Id;
 use mirecs_engine::target::{Opcode, RegPart, RootReg};
+use smallvec::SmallVec;
 
 use super::Decoder;
 use super::expression::{Body, Reading, Spelling};
 use super::layout::Private;
 use super::references::{Bytes, Site};
 use crate::live_debug_values::locations::{Form, FrameAddress, Point, TrackedVariable, VariableId};
-use crate::live_debug_values::program::{Action, Program, Reference, Source, bit};
+use crate::live_debug_values::program::{Action, Reference, Source, bit};
 use crate::live_debug_values::values::{Definition, Value, Width};
 use crate::live_debug_values::variables::{FragmentId, Part, Tracking};
 
+/// Something for each operand of an assignment.
+type Few<T> = SmallVec<[T; 8]>;
+
 /// One operand of an assignment.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Input {
+enum Input {
     /// `readable` is how many bytes a debugger may read from its place and still see only this value.
     Value { source: Source, bytes: Bytes, readable: u8 },
     /// It may turn out to be the address of a spill slot that holds the real operand.
@@ -51,24 +55,22 @@ impl Decoder<'_> {
         if self.program.variables.tracking[variable.index()].has_home {
             return;
         }
-        self.scratch.inputs.clear();
-        let is_complete = reading.values.range().all(|row| {
-            let index = usize::from(self.scratch.readings.values[row]);
-            let operand = self
-                .function
-                .operand(inst, assignment.values.start + index)
-                .filter(|_| index < assignment.values.len());
-            let input = operand.and_then(|operand| {
-                self.input(inst, index, operand, reading.is_entry_value, variable)
-            });
-            self.scratch.inputs.extend(input);
-            input.is_some()
-        });
-        let action = self.assign(variable, reading.body.filter(|_| is_complete), true);
-        self.emit(at, action);
+        // Nearly every assignment has one operand, and for that the loops of `assign` compile away.
+        let action = match (reading.body, reading.values.range()) {
+            (None, _) => None,
+            (Some(body), rows) if rows.len() == 1 => self
+                .input(inst, &assignment, rows.start, reading, variable)
+                .map(|only| self.assign(variable, body, &mut [only], &mut [Part::default()], true)),
+            (Some(body), rows) => {
+                let inputs: Option<Few<_>> =
+                    rows.map(|row| self.input(inst, &assignment, row, reading, variable)).collect();
+                inputs.map(|mut inputs| self.assign_any(variable, body, &mut inputs, true))
+            }
+        };
+        self.emit(at, action.unwrap_or(Action::unassign(variable)));
     }
 
-    #[inline]
+    #[inline(always)]
     fn reading(
         &mut self,
         expression: mirecs_engine::debug::Expression,
@@ -90,42 +92,44 @@ impl Decoder<'_> {
         assigned_at: DebugLoc,
         fragment: FragmentId,
     ) -> Option<VariableId> {
-        let declared_bits = self.function.metadata.variable(node)?.bits;
         let inlined_at = self
             .function
             .location(assigned_at)
             .map_or(DebugLoc::NONE, |location| location.inlined_at);
-        let variables = &mut self.program.variables;
-        let id = variables.id(node, inlined_at, fragment);
-        if id.index() == variables.tracking.len() {
-            let fragment = variables.fragments[fragment];
-            let bits = fragment
-                .map_or(declared_bits, |fragment| fragment.bits.try_into().unwrap_or(u32::MAX));
-            let has_home = self.scratch.homed.contains(&(node, inlined_at));
-            variables.tracking.push(Tracking {
-                bytes: bits.div_ceil(8),
-                has_home,
-                ..Tracking::default()
-            });
-            self.locations.variables.push(TrackedVariable {
-                node,
-                inlined_at,
-                fragment,
-                assigned_at,
-            });
-        }
-        Some(id)
+        let known = self.program.variables.id(node, inlined_at, fragment);
+        known.or_else(|| self.add_variable(node, inlined_at, assigned_at, fragment))
     }
 
-    #[inline]
+    #[inline(never)]
+    fn add_variable(
+        &mut self,
+        node: Node,
+        inlined_at: DebugLoc,
+        assigned_at: DebugLoc,
+        id: FragmentId,
+    ) -> Option<VariableId> {
+        let declared_bits = self.function.metadata.variable(node)?.bits;
+        let fragment = self.program.variables.fragments[id];
+        let bits =
+            fragment.map_or(declared_bits, |fragment| fragment.bits.try_into().unwrap_or(u32::MAX));
+        let has_home = self.scratch.homed.contains(&(node, inlined_at));
+        let tracking = Tracking { bytes: bits.div_ceil(8), has_home, ..Tracking::default() };
+        self.locations.variables.push(TrackedVariable { node, inlined_at, fragment, assigned_at });
+        Some(self.program.variables.add(node, inlined_at, id, tracking))
+    }
+
+    /// The operand that a row of the readings' values names.
+    #[inline(always)]
     fn input(
         &mut self,
         inst: Inst,
-        index: usize,
-        operand: Operand,
-        is_entry_value: bool,
+        assignment: &DebugValue,
+        row: usize,
+        reading: Reading,
         variable: VariableId,
     ) -> Option<Input> {
+        let index = usize::from(self.scratch.readings.values[row]);
+        let operand = self.function.operand(inst, assignment.values.clone().nth(index)?)?;
         let target = self.function.target();
         Some(match operand {
             Operand::Reg(_) => {
@@ -136,7 +140,7 @@ impl Decoder<'_> {
                         .then(|| Input::word(self.values.fixed(Definition::Constant(0))));
                 };
                 let source = match self.frame.address_in(part.root) {
-                    _ if is_entry_value => {
+                    _ if reading.is_entry_value => {
                         Source::Fixed(self.values.fixed(Definition::Entry(part.root)))
                     }
                     Some(address) if part.bytes == 8 => return Some(Input::Address(address)),
@@ -180,22 +184,33 @@ impl Decoder<'_> {
         self.register(part.root)
     }
 
-    /// Assigns `scratch.inputs` to a variable, or nothing without a body.
+    #[inline(never)]
+    fn assign_any(
+        &mut self,
+        variable: VariableId,
+        body: Body,
+        inputs: &mut [Input],
+        may_be_spilled: bool,
+    ) -> Action {
+        let mut parts = Few::from_elem(Part::default(), inputs.len());
+        self.assign(variable, body, inputs, &mut parts, may_be_spilled)
+    }
+
+    /// Assigns `inputs` to a variable. `parts` is room for one each.
     #[inline(always)]
-    fn assign(&mut self, variable: VariableId, body: Option<Body>, may_be_spilled: bool) -> Action {
-        let Some(mut body) = body else {
-            return Action::Assign {
-                variable,
-                shape: Value::UNKNOWN,
-                first_source: Program::NO_SOURCES,
-            };
-        };
+    fn assign(
+        &mut self,
+        variable: VariableId,
+        mut body: Body,
+        inputs: &mut [Input],
+        parts: &mut [Part],
+        may_be_spilled: bool,
+    ) -> Action {
         let size = self.program.variables.tracking[variable.index()].bytes;
-        if self.scratch.inputs.iter().any(|input| matches!(input, Input::Address(_))) {
-            body = self.fold_addresses(body, size, may_be_spilled);
+        if inputs.iter().any(|input| matches!(input, Input::Address(_))) {
+            body = self.fold_addresses(body, inputs, size, may_be_spilled);
         }
-        if let (Form::Plain, [Input::Value { readable, .. }]) =
-            (body.form, &self.scratch.inputs[..])
+        if let (Form::Plain, [Input::Value { readable, .. }]) = (body.form, &*inputs)
             && u32::from(*readable) < size.min(8)
         {
             // The bytes around the value are not the variable's, so it is the value zero-extended.
@@ -206,9 +221,8 @@ impl Decoder<'_> {
             };
         }
         let first_source = self.program.sources.len() as u32;
-        self.scratch.parts.clear();
-        for index in 0..self.scratch.inputs.len() {
-            let Input::Value { mut source, bytes, readable } = self.scratch.inputs[index] else {
+        for (index, (&input, part)) in inputs.iter().zip(&mut *parts).enumerate() {
+            let Input::Value { mut source, bytes, readable } = input else {
                 unreachable!("addresses are folded")
             };
             let count = match (body.form, source) {
@@ -235,19 +249,20 @@ impl Decoder<'_> {
                     .push((RootReg(cell.0 as u8), self.program.sources.len() as u32));
             }
             self.program.sources.push(source);
-            self.scratch.parts.push(Part { offset: bytes.offset, width: Width::covering(count) });
+            *part = Part { offset: bytes.offset, width: Width::covering(count) };
         }
-        Action::Assign { variable, shape: self.shape(variable, body), first_source }
+        Action::Assign { variable, shape: self.shape(variable, body, parts), first_source }
     }
 
-    /// The value that stands for the shape of `body` with `scratch.parts`.
-    #[inline]
+    /// The value that stands for the shape of `body` with `parts`.
+    #[inline(always)]
     fn shape(
         &mut self,
         variable: VariableId,
         Body { form, expression, reads_memory }: Body,
+        parts: &[Part],
     ) -> Value {
-        let (variables, parts) = (&mut self.program.variables, &self.scratch.parts[..]);
+        let variables = &mut self.program.variables;
         let id = variables.shape(form, expression, reads_memory, parts);
         if id.index() == self.scratch.shape_values.len() {
             self.scratch.shape_values.push(self.values.push(Definition::Shape(id), false));
@@ -260,7 +275,13 @@ impl Decoder<'_> {
     }
 
     /// Moves the offset that follows each frame address into it. A load from a spill slot becomes an operand in that slot.
-    fn fold_addresses(&mut self, body: Body, size: u32, may_be_spilled: bool) -> Body {
+    fn fold_addresses(
+        &mut self,
+        body: Body,
+        inputs: &mut [Input],
+        size: u32,
+        may_be_spilled: bool,
+    ) -> Body {
         let scratch = &mut *self.scratch;
         let first = [Op::with(dw::LLVM_ARG, 0)];
         let mut rest = if body.form == Form::Plain {
@@ -273,11 +294,8 @@ impl Decoder<'_> {
         while let [op, after @ ..] = rest {
             scratch.ops.push(*op);
             rest = after;
-            let input = if op.code == dw::LLVM_ARG {
-                scratch.inputs.get_mut(op.args[0] as usize)
-            } else {
-                None
-            };
+            let input =
+                if op.code == dw::LLVM_ARG { inputs.get_mut(op.args[0] as usize) } else { None };
             let Some(input) = input else { continue };
             let Input::Address(mut address) = *input else { continue };
             let (offset, after) = Op::split_offset(rest);
@@ -392,15 +410,14 @@ impl Decoder<'_> {
             else {
                 continue;
             };
-            self.scratch.inputs.clear();
-            self.scratch
-                .inputs
-                .extend(self.scratch.layout.address_of(function, home.object).map(Input::Address));
-            self.program.events[row].action = self.assign(
-                variable,
-                reading.body.filter(|_| reading.values.range().len() == 1),
-                false,
-            );
+            let address = self.scratch.layout.address_of(function, home.object);
+            let body = reading.body.filter(|_| reading.values.range().len() == 1);
+            self.program.events[row].action = match body.zip(address) {
+                Some((body, address)) => {
+                    self.assign_any(variable, body, &mut [Input::Address(address)], false)
+                }
+                None => Action::unassign(variable),
+            };
         }
         true
     }

@@ -53,7 +53,7 @@ impl Readings {
         self.values.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(
         &mut self,
         input: &Expressions,
@@ -69,6 +69,7 @@ impl Readings {
         })
     }
 
+    #[inline(never)]
     fn normalise(
         &mut self,
         ops: &[Op],

@@ -21,10 +21,8 @@ use super::program::{
 use super::slots::Extent;
 use super::state::Item;
 use super::values::{Definition, Value, Values};
-use super::variables::Part;
 use crate::cfg::Cfg;
 use crate::second_return::SecondReturns;
-use assignment::Input;
 use expression::Readings;
 use frame::{FrameTracker, Pointers};
 use layout::Layout;
@@ -47,8 +45,6 @@ pub(super) struct Scratch {
     shape_values: Vec<Value>,
     /// The rows of [`Program::sources`] that read a register of `Decoder::constants`.
     constant_reads: Vec<(RootReg, u32)>,
-    inputs: Vec<Input>,
-    parts: Vec<Part>,
     ops: Vec<Op>,
     /// The addresses that the current instruction puts in registers, and whether each sets up the frame.
     new_addresses: Vec<(RootReg, FrameAddress, bool)>,
