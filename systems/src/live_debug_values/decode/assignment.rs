@@ -3,7 +3,7 @@
 use mirecs_engine::debug::{DebugLoc, DebugValue, Node, Op, dw};
 use mirecs_engine::ir::{Inst, Operand};
 use mirecs_engine::table::Id;
-use mirecs_engine::target::{Opcode, RegPart, RootReg};
+use mirecs_engine::target::{Opcode, RegPart};
 use smallvec::SmallVec;
 
 use super::Decoder;
@@ -242,11 +242,10 @@ impl Decoder<'_> {
                 self.scratch.references.add_waiter(reference, variable, index as u16);
             }
             if let Source::Cell(cell) = source
-                && self.constants.unbounded_shr(cell.0) & 1 == 1
+                && (self.constants.unbounded_shr(cell.0) & 1 == 1
+                    || self.program.slots.get(cell).is_some())
             {
-                self.scratch
-                    .constant_reads
-                    .push((RootReg(cell.0 as u8), self.program.sources.len() as u32));
+                self.scratch.recent_reads.add(cell, self.program.sources.len());
             }
             self.program.sources.push(source);
             *part = Part { offset: bytes.offset, width: Width::covering(count) };

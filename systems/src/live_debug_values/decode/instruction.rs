@@ -64,8 +64,8 @@ impl Decoder<'_> {
         }
         let changed = written.changed | masked;
         self.unwritten &= !changed;
-        if changed & self.constants != 0 {
-            self.scratch.constant_reads.retain(|&(root, _)| changed & bit(root) == 0);
+        for root in roots_in(changed & self.constants) {
+            _ = self.scratch.recent_reads.take(root.into());
         }
         self.constants = self.constants & !changed | written.constants;
         if self.frame.cares_about(changed) || !self.scratch.new_addresses.is_empty() {
@@ -162,6 +162,10 @@ impl Decoder<'_> {
                     .frame_address(address.base, address.offset)
                     .filter(|_| !address.indexed)
                     .and_then(|address| self.slot(inst, address, bytes));
+                if let Some(slot) = slot {
+                    // The program uses what the slot holds, so that is a real value.
+                    _ = self.scratch.recent_reads.take(slot);
+                }
                 (to, slot.map(Source::Cell), bytes, upper)
             }
             Effect::Align { to, from } => {
@@ -170,11 +174,7 @@ impl Decoder<'_> {
             }
             Effect::Insert { to, keep, value } => {
                 let Some(root) = self.low_root(to) else { return };
-                // llc's scheduler can leave a debug instruction inside the sequence that builds a constant.
-                // What it read there was never the program's value.
-                for &(_, row) in self.scratch.constant_reads.iter().filter(|read| read.0 == root) {
-                    self.program.sources[row as usize] = Source::Fixed(Value::UNKNOWN);
-                }
+                self.disown_recent_reads(root.into());
                 written.constants |= self.constants & bit(root);
                 self.program.insertions.push((keep, value));
                 self.emit(
@@ -209,6 +209,14 @@ impl Decoder<'_> {
                 written.moved |= roots;
                 written.changed |= roots;
             }
+        }
+    }
+
+    /// Gives no value to the debug instructions that read `cell` too early.
+    #[inline]
+    fn disown_recent_reads(&mut self, cell: Item) {
+        for row in self.scratch.recent_reads.take(cell) {
+            self.program.sources[row] = Source::Fixed(Value::UNKNOWN);
         }
     }
 
@@ -374,6 +382,7 @@ impl Decoder<'_> {
                     self.program.slots.access(start, bytes, kind == Private::Spill),
                     self.before_instruction(from, at, first_event),
                 );
+                self.disown_recent_reads(to);
                 self.emit(at, Action::Move { to, from, bytes, zero_extends: false });
             }
             None => self.emit(at, Action::Overwrite(Extent::at(start, bytes))),

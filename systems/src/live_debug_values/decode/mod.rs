@@ -1,6 +1,7 @@
 //! Reads each instruction once, and leaves a [`Program`] in which no opcode, operand or stack pointer remains.
 
 mod assignment;
+mod early;
 mod expression;
 mod frame;
 mod instruction;
@@ -23,6 +24,7 @@ use super::state::Item;
 use super::values::{Definition, Value, Values};
 use crate::cfg::Cfg;
 use crate::second_return::SecondReturns;
+use early::RecentReads;
 use expression::Readings;
 use frame::{FrameTracker, Pointers};
 use layout::Layout;
@@ -43,8 +45,8 @@ pub(super) struct Scratch {
     unstable: Vec<u8>,
     homed: FxHashSet<(Node, DebugLoc)>,
     shape_values: Vec<Value>,
-    /// The rows of [`Program::sources`] that read a register of `Decoder::constants`.
-    constant_reads: Vec<(RootReg, u32)>,
+    /// Of slots, and of the registers of `Decoder::constants`.
+    recent_reads: RecentReads,
     ops: Vec<Op>,
     /// The addresses that the current instruction puts in registers, and whether each sets up the frame.
     new_addresses: Vec<(RootReg, FrameAddress, bool)>,
@@ -69,6 +71,7 @@ impl Scratch {
             self.readings.reset(&function.expressions);
             self.layout.reset(function);
             self.shape_values.clear();
+            self.recent_reads.reset();
             refill(&mut self.block_frames, cfg.block_count(), Default::default());
             program.references.resize(self.references.targets.len(), ReferenceInfo::default());
             let mut decoder = Decoder {
@@ -208,7 +211,7 @@ impl Decoder<'_> {
             }
         }
         (self.unwritten, self.constants) = (0, 0);
-        self.scratch.constant_reads.clear();
+        self.scratch.recent_reads.settle_all();
         self.scratch.block_frames[block.index()] = (entry, self.frame.pointers, self.view);
         self.program.blocks[block.index()] = BlockCode {
             events: Span { start: first_event, end: self.program.events.len() as u32 },
@@ -234,6 +237,7 @@ impl Decoder<'_> {
     }
 
     fn call(&mut self, inst: Inst, at: Point, flags: OpcodeFlags, may_throw: bool) {
+        self.scratch.recent_reads.settle_all();
         // The callee's frame starts at the stack pointer.
         let (callee, own) =
             (self.frame.view(&self.frame.pointers, true), self.program.frames[self.view.index()]);
