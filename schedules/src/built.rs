@@ -8,8 +8,10 @@ use bevy_ecs::prelude::*;
 use mirecs_engine::builder::{FunctionId, Loader, Program};
 use mirecs_engine::ir::Function;
 use mirecs_engine::table::Id;
+use mirecs_systems::encode::Code;
+use mirecs_systems::object::{Description, Linkage, ObjectError, ObjectWriter};
 
-use crate::{Batch, Fault, Report, Workers};
+use crate::{Batch, Emit, Fault, Report, Workers};
 
 /// Why one function of a program has no result.
 #[derive(Clone, PartialEq, Eq)]
@@ -51,6 +53,20 @@ impl fmt::Debug for CompileError {
 }
 
 impl std::error::Error for CompileError {}
+
+/// Why a program cannot become an object file.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProgramError {
+    /// The first of its functions that failed.
+    #[error(transparent)]
+    Function(#[from] CompileError),
+    /// The functions cannot be joined.
+    #[error(transparent)]
+    Object(#[from] ObjectError),
+    /// The pipeline is not one with [`Emit::Code`].
+    #[error("an object needs a pipeline that emits code")]
+    NoCode,
+}
 
 type Equip<'a> = Box<dyn Fn(FunctionId, &mut EntityWorldMut) + Sync + 'a>;
 
@@ -173,5 +189,27 @@ impl Workers {
             |_, result| results.push(result.map(|out| out.take().expect("it has been finished"))),
         );
         results
+    }
+
+    /// Runs the pipeline on a program, and gives a relocatable ELF object in which each function is global.
+    pub fn compile_to_object<'a>(
+        &mut self,
+        program: impl Into<Built<'a>>,
+    ) -> Result<Vec<u8>, ProgramError> {
+        if self.pipeline().emit() != Emit::Code {
+            return Err(ProgramError::NoCode);
+        }
+        let built = program.into();
+        let program = built.program;
+        let mut writer = ObjectWriter::new(program.triple().arch);
+        let pieces = self.compile(built, |_, entity| {
+            let (code, description) = entity.components::<(&Code, &Description)>();
+            (code.clone(), description.clone())
+        });
+        for (id, piece) in program.functions().zip(pieces) {
+            let (code, description) = piece?;
+            writer.add(program.name(id), &code, &description)?;
+        }
+        Ok(writer.finish(program.metadata(), |_| Linkage::default())?)
     }
 }

@@ -31,7 +31,7 @@ mod workers;
 
 pub use batch::{Batch, Fault};
 pub use bevy_ecs as ecs;
-pub use built::{Built, CompileError};
+pub use built::{Built, CompileError, ProgramError};
 pub use mirecs_engine as engine;
 pub use mirecs_engine::builder;
 pub use mirecs_systems as systems;

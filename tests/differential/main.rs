@@ -4,6 +4,7 @@ mod allocation;
 mod check;
 mod encoding;
 mod expansion;
+mod jit;
 mod locations_under_gdb;
 mod objects;
 mod presentation;

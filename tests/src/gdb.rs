@@ -14,12 +14,8 @@ use crate::{Flavour, run};
 /// The script starts the program with `continue`.
 pub fn debug(flavour: Flavour, executable: &Path, script: &str) -> Result<String> {
     let scratch = tempfile::tempdir()?;
-    let (commands, socket) = (scratch.path().join("commands"), scratch.path().join("socket"));
-    fs::write(&commands, script)?;
-    let gdb = |start: &str| {
-        let mut gdb = Command::new("gdb-multiarch");
-        run(gdb.args(["-batch", "-nx", "-ex", start, "-x"]).arg(&commands).arg(executable))
-    };
+    let socket = scratch.path().join("socket");
+    let gdb = |start: &str| gdb(start, script, executable, &[]);
     let mut program = flavour.execute(executable);
     if program.get_program() == executable {
         return gdb("starti");
@@ -33,4 +29,17 @@ pub fn debug(flavour: Flavour, executable: &Path, script: &str) -> Result<String
     qemu.kill()?;
     qemu.wait()?;
     printed
+}
+
+/// [`debug`] for a program of this machine that takes arguments.
+pub fn debug_with_arguments(executable: &Path, arguments: &[&str], script: &str) -> Result<String> {
+    gdb("starti", script, executable, arguments)
+}
+
+fn gdb(start: &str, script: &str, executable: &Path, arguments: &[&str]) -> Result<String> {
+    let commands = tempfile::NamedTempFile::new()?;
+    fs::write(&commands, script)?;
+    let mut gdb = Command::new("gdb-multiarch");
+    gdb.args(["-batch", "-nx", "-ex", start, "-x"]).arg(commands.path());
+    run(gdb.arg("--args").arg(executable).args(arguments))
 }

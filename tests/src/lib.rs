@@ -12,7 +12,9 @@ pub mod locations;
 pub mod objects;
 pub mod paths;
 pub mod sinking;
+pub mod small_functions;
 pub mod tool;
+pub mod toy;
 
 pub use llvm::Flavour;
 pub use tool::run;

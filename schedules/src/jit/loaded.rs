@@ -6,9 +6,11 @@ use memmap2::Mmap;
 use mirecs_engine::builder::{FunctionId, Program};
 use mirecs_engine::ir::{Str, Strings};
 use mirecs_engine::table::Id;
+use mirecs_systems::object::Image;
 
 use super::Entry;
 use super::link::Placed;
+use super::process::Registration;
 use crate::CompileError;
 
 /// Why a batch has no entry for a function.
@@ -27,14 +29,21 @@ pub struct Loaded {
     /// Function `id` is string `id + 1`, since a program's names are distinct and not empty.
     names: Strings,
     functions: Vec<Placed>,
+    // In this order, so that nothing is told of code that is no longer there.
+    registration: Registration,
     memory: Mmap,
 }
 
 impl Loaded {
-    pub(super) fn new(program: &Program, functions: Vec<Placed>, memory: Mmap) -> Self {
+    pub(super) fn new(
+        program: &Program,
+        functions: Vec<Placed>,
+        memory: Mmap,
+        image: Image,
+    ) -> Self {
         let mut names = Strings::default();
         program.functions().for_each(|id| _ = names.intern(program.name(id)));
-        Self { names, functions, memory }
+        Self { names, functions, registration: Registration::new(image), memory }
     }
 
     /// The function of this name, to be called as an `F`, such as `fn(i64, f64) -> i64`.
@@ -57,6 +66,11 @@ impl Loaded {
     pub fn errors(&self) -> impl Iterator<Item = (FunctionId, &CompileError)> {
         let functions = (0..).map(FunctionId).zip(&self.functions);
         functions.filter_map(|(id, placed)| Some((id, placed.as_ref().err()?)))
+    }
+
+    /// The ELF file that gdb reads: symbols, DWARF and unwind tables, without the code.
+    pub fn debug_image(&self) -> &[u8] {
+        self.registration.image()
     }
 
     /// The name and code of each function that can be run.

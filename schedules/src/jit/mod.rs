@@ -34,12 +34,15 @@ use memmap2::MmapMut;
 use mirecs_engine::builder::{FunctionId, Program};
 use mirecs_engine::ir::Function;
 use mirecs_engine::target::Triple;
+use mirecs_systems::allocate::AllocateOptions;
 use mirecs_systems::encode::Code;
+use mirecs_systems::object::{Description, ImageWriter, ObjectError};
 use rustc_hash::FxHashMap;
 
 pub use entry::Entry;
 pub use jitdump::JitDump;
 pub use loaded::{FunctionError, Loaded};
+pub use mirecs_systems::allocate::Algorithm;
 
 use crate::{Built, CompileError, Emit, Pass, Pipeline, Report, Workers};
 use link::{Linker, Piece, Referent};
@@ -53,6 +56,9 @@ pub enum LoadError {
     /// The system gave no memory, or did not make it executable.
     #[error("cannot map the code: {0}")]
     Memory(io::Error),
+    /// The debugger's image cannot be made.
+    #[error(transparent)]
+    Image(#[from] ObjectError),
     /// The [`JitDump`] cannot be written.
     #[error("cannot write the jitdump: {0}")]
     JitDump(io::Error),
@@ -63,6 +69,7 @@ pub struct Jit {
     workers: Workers,
     symbols: FxHashMap<Box<str>, u64>,
     linker: Linker,
+    image: ImageWriter,
     jitdump: Option<JitDump>,
 }
 
@@ -79,18 +86,26 @@ impl Jit {
             workers: Workers::new(Self::pipeline()),
             symbols: FxHashMap::default(),
             linker: Linker::new(Triple::HOST.arch),
+            image: ImageWriter::new(Triple::HOST.arch),
             jitdump: None,
         }
     }
 
     /// Every pass from the builder's functions to machine code.
     pub fn pipeline() -> Pipeline {
-        Pipeline::new(Pass::standard(Triple::HOST.arch)).with_emit(Emit::Code)
+        Pipeline::new(Pass::from_ssa(Triple::HOST.arch)).with_emit(Emit::Code)
     }
 
     /// Runs another pipeline, such as [`Self::pipeline`] with the host's own systems. It is made to emit code.
     pub fn with_pipeline(self, pipeline: Pipeline) -> Self {
         Self { workers: self.workers.with_pipeline(pipeline.with_emit(Emit::Code)), ..self }
+    }
+
+    /// Chooses how the current pipeline allocates registers.
+    pub fn with_algorithm(self, algorithm: Algorithm) -> Self {
+        let options = AllocateOptions { algorithm, ..AllocateOptions::default() };
+        let pipeline = self.workers.pipeline().clone().with_resource(options);
+        self.with_pipeline(pipeline)
     }
 
     /// Sets the most threads to use, the calling one included. The code does not depend on it.
@@ -118,11 +133,14 @@ impl Jit {
             return Err(LoadError::WrongTarget(program.triple()));
         }
         self.compile(&built);
-        let mut memory = MmapMut::map_anon(self.linker.len().max(1)).map_err(LoadError::Memory)?;
-        let address = memory.as_ptr().addr() as u64;
+        let mapped = MmapMut::map_anon(self.linker.len().max(1));
+        // Even without memory, so that the writer is left empty.
+        let address = mapped.as_ref().map_or(0, |memory| memory.as_ptr().addr() as u64);
+        let image = self.image.finish(address, program.metadata());
+        let mut memory = mapped.map_err(LoadError::Memory)?;
         let functions = self.linker.link(program, &mut memory, address);
         let memory = process::make_executable(memory).map_err(LoadError::Memory)?;
-        let loaded = Loaded::new(program, functions, memory);
+        let loaded = Loaded::new(program, functions, memory, image?);
         if let Some(jitdump) = &self.jitdump {
             jitdump.record(&loaded).map_err(LoadError::JitDump)?;
         }
@@ -131,7 +149,7 @@ impl Jit {
 
     /// Fills the linker and the image.
     fn compile(&mut self, built: &Built) {
-        let Self { workers, symbols, linker, .. } = self;
+        let Self { workers, symbols, linker, image, .. } = self;
         let program = built.program;
         let resolve = |name: &str| resolve(program, symbols, name);
         let finish = |_, (): &mut (), entity: EntityRef, out: &mut Compiled| {
@@ -141,7 +159,11 @@ impl Jit {
         built.run(workers, finish, |id: FunctionId, result| {
             let compiled = result.and_then(|out| out.error.take().map_or(Ok(&*out), Err));
             match compiled {
-                Ok(Compiled { piece, .. }) => _ = linker.add(program.name(id), piece),
+                Ok(Compiled { piece, description, .. }) => {
+                    if let Some(offset) = linker.add(program.name(id), piece) {
+                        image.add(program.name(id), offset, description);
+                    }
+                }
                 Err(error) => linker.add_failure(error),
             }
         });
@@ -157,6 +179,7 @@ fn resolve(program: &Program, symbols: &FxHashMap<Box<str>, u64>, name: &str) ->
 #[derive(Default)]
 struct Compiled {
     piece: Piece,
+    description: Description,
     error: Option<CompileError>,
 }
 
@@ -166,7 +189,8 @@ impl Compiled {
         entity: EntityRef,
         resolve: impl Fn(&str) -> Option<Referent>,
     ) -> Result<(), CompileError> {
-        let (function, code) = entity.components::<(&Function, &Code)>();
+        let (function, code, description) = entity.components::<(&Function, &Code, &Description)>();
+        self.description.clone_from(description);
         self.piece
             .fill(code, resolve)
             .map_err(|diagnostic| Report::new(function, diagnostic, None).into())

@@ -4,6 +4,7 @@ mod batches;
 mod misuse;
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod running;
+mod toy;
 
 use mirecs::builder::{Program, implicit};
 

@@ -144,3 +144,29 @@ fn the_jitdump_holds_each_function_with_its_address() {
     assert_eq!(record[32..40], hot.address().addr().to_le_bytes());
     assert_eq!(record[56..], [b"hot\0", hot.code()].concat());
 }
+
+#[test]
+fn a_panic_in_the_host_unwinds_through_loaded_code() {
+    extern "C-unwind" fn give_up() -> i64 {
+        std::panic::resume_unwind(Box::new(17))
+    }
+    let mut program = Program::new(Triple::HOST);
+    add_caller(&mut program, "outer", "inner");
+    add_caller(&mut program, "inner", "give_up");
+    let mut jit = Jit::new();
+    jit.define("give_up", give_up as *const ());
+    let loaded = jit.load(&program).unwrap();
+    let payload = std::panic::catch_unwind(|| call(&loaded, "outer")).unwrap_err();
+    assert_eq!(payload.downcast_ref(), Some(&17));
+}
+
+#[test]
+fn ten_thousand_cycles_on_several_threads_leak_nothing() {
+    const CYCLES: i64 = 10_000;
+    let mut host = std::process::Command::new(env!("CARGO_BIN_EXE_jit-host"));
+    let printed = mirecs_tests::run(host.arg("cycles").arg(CYCLES.to_string())).unwrap();
+    let (heap, code) = printed.trim().split_once(' ').unwrap();
+    assert_eq!(code, "0");
+    // A leak in each cycle would cost 32 bytes at least. Arenas of threads that came late cost a little.
+    assert!(heap.parse::<i64>().unwrap() < 4 * CYCLES, "the heap grew by {heap} bytes");
+}
