@@ -123,6 +123,8 @@ impl Site<'_> {
                     }
                 }
                 (None, Some(_)) if operand > 0 => continue,
+                // A `DBG_PHI` of the zero register would say that the discarded result is zero.
+                (None, None) if target.is_constant(reg) => continue,
                 (None, stand_in) => {
                     reg = stand_in.unwrap_or(reg);
                     is_in_place = false;
@@ -142,7 +144,7 @@ impl Site<'_> {
         Ok(())
     }
 
-    /// The register that an operand of the pseudo defines, if a variable could be in it.
+    /// The register that an operand of the pseudo defines, if a reference could name it.
     #[inline]
     fn defined_value(&self, index: u32) -> Option<PhysReg> {
         let target = self.function.target();
@@ -151,8 +153,7 @@ impl Site<'_> {
         let is_dead_flags = || {
             flags.contains(RegFlags::IMPLICIT | RegFlags::LAST) && target.written_roots(reg) == 0
         };
-        (flags.contains(RegFlags::DEF) && !is_dead_flags() && !target.is_constant(reg))
-            .then_some(reg)
+        (flags.contains(RegFlags::DEF) && !is_dead_flags()).then_some(reg)
     }
 
     /// The operand that defines `reg` last, and the part of it that `reg` is.

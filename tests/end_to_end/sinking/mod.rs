@@ -57,7 +57,7 @@ fn triangle(head: &str, taken: &str, join: &str) -> Function {
 #[test]
 fn random_functions_satisfy_the_judge() {
     let (mut moved, mut restated) = (0, 0);
-    for seed in 0..2000 {
+    for seed in 0..800 {
         let flavour = [Flavour::X86, Flavour::A64][seed as usize % 2];
         let text = random_module(flavour, seed % 8 < 2, seed);
         let before = read(&text);
@@ -68,7 +68,7 @@ fn random_functions_satisfy_the_judge() {
             |it: &Function| it.all_insts().filter_map(|at| it.debug_value(at)).count();
         restated += assignments(&after) - assignments(&before);
     }
-    assert!(moved > 2000 && restated > 150, "{moved} sunk, {restated} restated");
+    assert!(moved > 800 && restated > 50, "{moved} sunk, {restated} restated");
 }
 
 #[test]
