@@ -70,7 +70,10 @@ fn sweep(triple: Triple, pass: Pass) -> Result<()> {
     let text = module(triple, &[lines.join("\n    ")]);
     let [before, after] = ["none", pass.name()].map(|pass| llc(&text, pass, &llc_options));
     let (before, after) = (before?, after?);
-    let change = before.lines().zip(after.lines()).find(|(before, after)| before != after);
+    // The IR above names the temporary file.
+    let mut code =
+        before.lines().zip(after.lines()).skip_while(|(line, _)| !line.starts_with("body:"));
+    let change = code.find(|(before, after)| before != after);
     assert_eq!(change, None, "llc expands what {} passes on", pass.name());
     assert!(after.lines().count() > lines.len());
 

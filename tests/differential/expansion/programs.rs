@@ -31,7 +31,7 @@ fn through_mirecs(
     let met = stages.into_iter().collect::<Result<String, _>>()?;
     for pseudo in pseudos {
         assert!(
-            met.contains(&format!(" {pseudo} ")),
+            met.split_whitespace().any(|word| word == *pseudo),
             "{file} has no {pseudo} at {level} {options:?}"
         );
     }

@@ -63,7 +63,7 @@ impl Features {
             stack_guard: load
                 .map(|row| stack_guard(module, function, Inst::new(row)))
                 .unwrap_or_default(),
-            signs_pointers: false, /*TT*/
+            signs_pointers: module.triple_text().starts_with("arm64e"),
             ..Self::default()
         }
     }
