@@ -99,7 +99,11 @@ fn sweep(triple: Triple, pass: Pass) -> Result<()> {
     }
     let lines: Vec<_> = compared.iter().map(|(line, _)| line.clone()).collect();
     if !lines.is_empty() {
-        let theirs = functions_of(&llc(&module(triple, &lines), pass.name(), &llc_options)?)?;
+        let theirs = llc(&module(triple, &lines), pass.name(), &llc_options)?;
+        // llc's `AVX1_SETALLONES` and `RDFLAGS64` lack operands that its own reader demands, as ours does.
+        let theirs = (theirs.replace("$ymm1, 15\n", "$ymm1, 15, implicit $mxcsr\n"))
+            .replace("POP64r implicit-def $esp", "POP64r implicit-def $rsp");
+        let theirs = functions_of(&theirs)?;
         assert_eq!(theirs.len(), compared.len());
         for ((line, ours), theirs) in compared.iter().zip(&theirs) {
             assert_eq!(*ours, essence(theirs), "{line}");
