@@ -116,17 +116,27 @@ impl<'a, 'file> Batch for Pieces<'a, 'file> {
 
 /// Whatever the IR asks of a function's place in an object that is not done.
 fn unsupported(attributes: IrAttributes) -> Option<String> {
-    // Sections such as `.text.unlikely` only order the code.
-    let is_text = |name: &str| name == ".text" || name.starts_with(".text.");
-    if let Some(name) = attributes.section().filter(|name| !is_text(name)) {
-        return Some(format!("the section '{name:.200}'"));
-    } else if attributes.get("sign-return-address-key") == Some("b_key") {
-        return Some("return addresses signed by the B key".into());
+    let mut all = attributes.all();
+    loop {
+        match all.next()? {
+            ("section", _) => {
+                // Sections such as `.text.unlikely` only order the code.
+                let (name, _) = all.next()?;
+                if name != ".text" && !name.starts_with(".text.") {
+                    return Some(format!("the section '{name:.200}'"));
+                }
+            }
+            ("sign-return-address-key", "b_key") => {
+                return Some("return addresses signed by the B key".into());
+            }
+            ("patchable-function-prefix", "0") => {}
+            (name @ ("prefix" | "prologue" | "patchable-function-prefix"), _)
+            | (name @ ("!kcfi_type" | "!func_sanitize"), _) => {
+                return Some(format!("'{name}' data"));
+            }
+            _ => {}
+        }
     }
-    let is_set = |name: &&str| attributes.get(name).is_some_and(|value| value != "0");
-    let before_entry =
-        ["prefix", "prologue", "patchable-function-prefix", "!kcfi_type", "!func_sanitize"];
-    before_entry.into_iter().find(is_set).map(|name| format!("'{name}' data"))
 }
 
 fn linkage(attributes: IrAttributes) -> Linkage {

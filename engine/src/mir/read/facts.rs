@@ -110,18 +110,18 @@ impl<'a> IrAttributes<'a> {
         words(self.parts[0])
     }
 
-    /// The section that a function names.
-    pub fn section(&self) -> Option<&'a str> {
-        let mut words = words(self.parts[1]).skip_while(|&word| word != "section");
-        words.nth(1).map(|name| name.trim_matches('"'))
-    }
-
     /// The value of an attribute, such as `target-features`; empty for one that has none.
     pub fn get(&self, name: &str) -> Option<&'a str> {
-        let expand = |word| words(self.facts.groups.get(word).copied().unwrap_or(word));
-        self.parts.into_iter().flat_map(words).flat_map(expand).find_map(|attribute| {
+        self.all().find_map(|(key, value)| (key == name).then_some(value))
+    }
+
+    /// Every attribute with its value, in order.
+    pub fn all(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+        let groups = &self.facts.groups;
+        let expand = move |word| words(groups.get(word).copied().unwrap_or(word));
+        self.parts.into_iter().flat_map(words).flat_map(expand).map(|attribute| {
             let (key, value) = attribute.split_once(['=', '(']).unwrap_or((attribute, ""));
-            (key.trim_matches('"') == name).then(|| value.trim_matches(['"', ')']))
+            (key.trim_matches('"'), value.trim_matches(['"', ')']))
         })
     }
 }

@@ -62,7 +62,10 @@ pub(super) fn walk(
                     row.column = location.column.try_into().unwrap_or(0);
                     last_loc = loc;
                 }
-                None if starts_block && !in_prologue => {}
+                None if starts_block && !in_prologue => {
+                    scopes.leave(offset);
+                    last_instance = None;
+                }
                 None => continue,
             }
             if row.line != 0 {

@@ -40,6 +40,8 @@ pub(super) struct Scopes {
     ids: FxHashMap<Instance, ScopeId>,
     unresolved: Vec<Instance>,
     innermost: ScopeId,
+    /// Where code began that is only in the scopes that go on after it.
+    gap: Option<u32>,
     runs: Vec<(ScopeId, (u32, u32))>,
     ranges: Groups<(u32, u32)>,
     children: Groups<ScopeId>,
@@ -55,6 +57,11 @@ impl Scopes {
         self.innermost = ScopeId::ROOT;
     }
 
+    /// Says that the code from `offset` on has no location, and need not follow from the code before it.
+    pub fn leave(&mut self, offset: u32) {
+        self.gap.get_or_insert(offset);
+    }
+
     /// Says that the code from `offset` on lies in a scope. Offsets must increase.
     pub fn enter(&mut self, function: &Function, instance: Instance, offset: u32) {
         let entered = match self.scopes[ScopeId::ROOT.index()].instance == instance {
@@ -65,14 +72,14 @@ impl Scopes {
     }
 
     fn move_to(&mut self, entered: ScopeId, offset: u32) {
-        let mut common = entered;
+        let (mut common, end) = (entered, self.gap.take().unwrap_or(offset));
         while let scope @ Scope { open_since: None, .. } = &mut self.scopes[common.index()] {
             scope.open_since = Some(offset);
             common = scope.parent;
         }
         while self.innermost != common {
             let scope = &mut self.scopes[self.innermost.index()];
-            self.runs.extend(scope.open_since.take().map(|from| (self.innermost, (from, offset))));
+            self.runs.extend(scope.open_since.take().map(|from| (self.innermost, (from, end))));
             self.innermost = scope.parent;
         }
         self.innermost = entered;

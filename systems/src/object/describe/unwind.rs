@@ -2,7 +2,7 @@
 //!
 //! A table's directives hold in the order of the layout, while MIR's hold along the edges between
 //! blocks. So a block that does not start as the one before it ends gets directives that make it so.
-//! A function that remembers and restores states has been through such a pass already.
+//! A function that remembers states, or resets registers with `same_value`, has been through such a pass already.
 
 use gimli::Register;
 use gimli::write::{CallFrameInstruction as Directive, Expression};
@@ -112,8 +112,9 @@ impl Unwinder {
         self.current.copy(&State { cfa: entry_cfa(function.triple.arch), ..State::default() });
         self.state_count = 0;
         refill(&mut self.starts, function.block_count(), None);
-        let remembers = self.rows.iter().any(|(_, cfi)| cfi.kind == CfiKind::RememberState);
-        if !remembers && function.block_count() > 1 {
+        let mends_layout = |kind| matches!(kind, CfiKind::RememberState | CfiKind::SameValue);
+        let is_mended = self.rows.iter().any(|(_, cfi)| mends_layout(cfi.kind));
+        if !is_mended && function.block_count() > 1 {
             self.follow_edges(function)?;
         }
 
@@ -132,7 +133,7 @@ impl Unwinder {
             }
             let last = function.inst_range(block).end;
             while let Some(&(inst, cfi)) = self.rows.get(row).filter(|row| row.0.index() < last) {
-                add(code.offset(inst), self.step(function, inst, cfi, remembers)?);
+                add(code.offset(inst), self.step(function, inst, cfi, is_mended)?);
                 (row, current_id) = (row + 1, None);
             }
         }
@@ -176,13 +177,13 @@ impl Unwinder {
         self.state_count as u32 - 1
     }
 
-    /// Applies one row. If the function `remembers`, `states` is the stack that it does so on.
+    /// Applies one row. If the function `is_mended`, `states` is the stack of those that it remembers.
     fn step(
         &mut self,
         function: &Function,
         inst: Inst,
         cfi: Cfi,
-        remembers: bool,
+        is_mended: bool,
     ) -> Result<Directive, Diagnostic> {
         let reject = |fault: Fault| {
             let message = format!("cannot write this call-frame directive: {fault}");
@@ -194,7 +195,7 @@ impl Unwinder {
                 return Err(reject("too many states are remembered"));
             }
             Directive::RememberState => _ = self.keep_current(),
-            Directive::RestoreState if !remembers || self.state_count == 0 => {
+            Directive::RestoreState if !is_mended || self.state_count == 0 => {
                 return Err(reject("no state is remembered"));
             }
             Directive::RestoreState => {
