@@ -84,19 +84,26 @@ impl Worklist {
 enum Step {
     Low(Value),
     Join(u32),
-    /// The end of a loop, with the step of its header.
-    BackEdges {
-        join: u32,
-        header: u32,
-    },
+    BackEdges(Loop),
 }
+
+/// A loop's join, and the step of that join.
+#[derive(Clone, Copy, Debug)]
+struct Loop {
+    join: u32,
+    header: u32,
+}
+
+/// Settling each loop at its end is quickest unless a change in each crosses all those inside it, as in a deep irreducible
+/// nest. After this many passes' worth of steps, the loops wait for each other and one pass serves them all.
+const EAGER_PASSES: usize = 4;
 
 #[derive(Debug, Default)]
 struct Solver {
     steps: Vec<Step>,
     constants: Vec<(Value, u64)>,
-    /// The join and the step of each loop that has not ended yet.
-    headers: Vec<(u32, u32)>,
+    open_loops: Vec<Loop>,
+    put_off: Vec<Loop>,
     reads: Vec<(u32, u32)>,
     /// The steps that read each value.
     readers: Groups<u32>,
@@ -114,17 +121,16 @@ impl Solver {
         self.steps.clear();
         self.constants.clear();
         self.reads.clear();
-        self.headers.clear();
         let (mut row, mut next_join, mut next_end) = (0, 0, 0);
         loop {
             let step = self.steps.len() as u32;
             let mut read = |value: Value| self.reads.push((value.0, step));
             if values.loop_ends.get(next_end) == Some(&row) {
-                let (join, header) = self.headers.pop().expect("a loop ends after it starts");
-                for phi in ids_in(values.joins[join as usize].phis.clone()) {
+                let ended = self.open_loops.pop().expect("a loop ends after it starts");
+                for phi in ids_in(values.joins[ended.join as usize].phis.clone()) {
                     values.runs(phi).for_each(|run| read(run.value));
                 }
-                self.steps.push(Step::BackEdges { join, header });
+                self.steps.push(Step::BackEdges(ended));
                 next_end += 1;
                 continue;
             } else if row == values.len() {
@@ -152,7 +158,7 @@ impl Solver {
                     let phis = ids_in(join.phis.clone());
                     if join.is_loop {
                         phis.for_each(|phi| read(entering(values, phi)));
-                        self.headers.push((next_join as u32, step));
+                        self.open_loops.push(Loop { join: next_join as u32, header: step });
                     } else {
                         phis.flat_map(|phi| values.runs(phi)).for_each(|run| read(run.value));
                     }
@@ -184,19 +190,29 @@ impl Solver {
                 self.stale.insert(index as u32);
             }
         }
-        while let Some(step) = self.stale.pop() {
-            match self.steps[step as usize] {
-                Step::Low(value) => {
-                    let Definition::Low { of, bytes } = values[value] else { continue };
-                    let is_same = width.bytes() <= bytes;
-                    self.set_leader(value, if is_same { self.leader[of.index()] } else { value });
-                }
-                Step::Join(join) => self.classify(values, join as usize),
-                Step::BackEdges { join, header } => {
-                    if self.compare_back_edges(values, join as usize) {
-                        self.stale.insert(header);
+        let mut patience = EAGER_PASSES * self.steps.len();
+        loop {
+            while let Some(step) = self.stale.pop() {
+                patience = patience.saturating_sub(1);
+                match self.steps[step as usize] {
+                    Step::Low(value) => {
+                        let Definition::Low { of, bytes } = values[value] else { continue };
+                        let is_same = width.bytes() <= bytes;
+                        self.set_leader(
+                            value,
+                            if is_same { self.leader[of.index()] } else { value },
+                        );
                     }
+                    Step::Join(join) => self.classify(values, join as usize),
+                    Step::BackEdges(end) if patience == 0 => self.put_off.push(end),
+                    Step::BackEdges(end) => self.compare_back_edges(values, end),
                 }
+            }
+            if self.put_off.is_empty() {
+                return;
+            }
+            while let Some(end) = self.put_off.pop() {
+                self.compare_back_edges(values, end);
             }
         }
     }
@@ -233,10 +249,9 @@ impl Solver {
         }
     }
 
-    /// Says whether anything changed.
-    fn compare_back_edges(&mut self, values: &Values, join: usize) -> bool {
+    fn compare_back_edges(&mut self, values: &Values, Loop { join, header }: Loop) {
         const OWN_CLASS: Value = Value(u32::MAX);
-        let (phis, leader) = (values.joins[join].phis.clone(), &self.leader);
+        let (phis, leader) = (values.joins[join as usize].phis.clone(), &self.leader);
         refill(&mut self.seen, (2 * phis.len()).next_power_of_two(), Value::UNKNOWN);
         let key = |phi: Value| {
             class_runs(values, phi, move |value| {
@@ -258,7 +273,9 @@ impl Solver {
             };
             changed |= std::mem::replace(&mut self.back_edges_like[phi.index()], like) != like;
         }
-        changed
+        if changed {
+            self.stale.insert(header);
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use mirecs_engine::debug::{InstNumber, ValueRef};
 use mirecs_engine::ir::{Block, FrameIndex, Function, Inst, Operand};
 use mirecs_engine::table::{Id, refill};
 use mirecs_engine::target::{Opcode, RegPart, SubRegIndex};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::live_debug_values::locations::VariableId;
 use crate::live_debug_values::program::Reference;
@@ -131,6 +131,7 @@ pub(super) struct References {
     users: Vec<(Inst, Block)>,
     /// Linked lists of the operands that were assigned a reference before its definition.
     waiters: Vec<(VariableId, u16, u32)>,
+    waiting: FxHashSet<(Reference, VariableId, u16)>,
     chain_ends: Vec<Option<ChainEnd>>,
     chain: Vec<usize>,
 }
@@ -140,6 +141,7 @@ impl References {
         self.targets.clear();
         self.by_inst.clear();
         self.waiters.clear();
+        self.waiting.clear();
         if function.highest_number() == InstNumber::default() {
             return;
         }
@@ -295,6 +297,9 @@ impl References {
     }
 
     pub(super) fn add_waiter(&mut self, reference: Reference, variable: VariableId, operand: u16) {
+        if !self.waiting.insert((reference, variable, operand)) {
+            return;
+        }
         let next = std::mem::replace(
             &mut self.targets[reference.index()].first_waiter,
             self.waiters.len() as u32,
