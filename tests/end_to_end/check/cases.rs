@@ -85,3 +85,49 @@ fn every_case_gives_a_right_place_when_its_values_are_unknown() {
         assert_right(&name, &text, |place| place.parse::<i64>().is_err());
     }
 }
+
+/// Asserts where the variable `x` is before each `NOOP` of a few lines in the notation of [`super::rules`].
+#[track_caller]
+fn assert_places(body: &str, expected: &[Option<&str>]) {
+    let [text, _] = super::rules::sides("x86_64", super::rules::FRAME, body);
+    let function = mir::read("body", &text, None).unwrap().1.remove(0);
+    let mut locations = Locations::default();
+    LocationFinder::default().find(&function, &mut locations).unwrap();
+    let is_probe = |&inst: &Inst| function.target().opcode_name(function.opcode(inst)) == "NOOP";
+    let probes = function.all_insts().filter(is_probe);
+    let found: Vec<_> = probes.map(|inst| place_of(&function, &locations, "x", inst)).collect();
+    assert_eq!(found.iter().map(Option::as_deref).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_slot_is_given_up_after_a_callee_that_pops_its_arguments() {
+    let body = "PROLOGUE
+        $rax = UNKNOWN
+        DBG_VALUE $rax, $noreg, x, ()
+        MOV64mr [rsp], $rax :: (store (s64) into %stack.0)
+        PUSH64r $rdi, implicit-def $rsp, implicit $rsp
+        CALL
+        POP
+        NOOP
+        EPILOGUE
+        RET64";
+    let pop = "$rcx = POP64r implicit-def $rsp, implicit $rsp";
+    assert_places(&body.replace("POP", pop), &[Some("[cfa-32]")]);
+    assert_places(&body.replace("POP", ""), &[None]);
+}
+
+#[test]
+fn a_slot_that_is_named_before_its_spill_gives_no_value() {
+    let body = "PROLOGUE
+        $rax = UNKNOWN
+        DBG_VALUE $rsp, 0, x, ()
+        NOOP
+        BETWEEN
+        MOV64mr [rsp], $rax :: (store (s64) into %stack.0)
+        EPILOGUE
+        RET64";
+    let load = "$rcx = MOV64rm [rsp] :: (load (s64) from %stack.0)";
+    assert_places(&body.replace("BETWEEN", ""), &[None]);
+    assert_places(&body.replace("BETWEEN", load), &[Some("[cfa-32]")]);
+    assert_places(&body.replace("BETWEEN", "CALL"), &[Some("[cfa-32]")]);
+}

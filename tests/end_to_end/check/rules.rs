@@ -30,7 +30,7 @@ name: f
 "#;
 
 /// A spill slot at `$rsp` and a local above it, once the prologue has run.
-const FRAME: &str = "frameInfo: { stackSize: 24 }\nstack:
+pub const FRAME: &str = "frameInfo: { stackSize: 24 }\nstack:
   - { id: 0, type: spill-slot, offset: -32, size: 8 }
   - { id: 1, offset: -24, size: 8 }\n";
 

@@ -45,6 +45,7 @@ pub(super) struct FrameTracker {
     roots: [RootReg; 3],
     pointer_roots: Roots,
     red_zone: i32,
+    stack_on_entry: FrameAddress,
     known: Roots,
     addresses: [FrameAddress; Roots::BITS as usize],
 }
@@ -56,16 +57,18 @@ impl FrameTracker {
         let roots =
             registers.map(|reg| target.reg_part(reg).expect("pointers are general registers").root);
         let mut pointers = Pointers::default();
-        pointers.addresses[STACK_POINTER] = Some(FrameAddress {
+        let stack_on_entry = FrameAddress {
             base: FrameBase::Cfa,
             offset: -i32::from(target.return_address_bytes()),
-        });
+        };
+        pointers.addresses[STACK_POINTER] = Some(stack_on_entry);
         Self {
             pointers,
             registers,
             roots,
             pointer_roots: roots.into_iter().fold(0, |all, root| all | bit(root)),
             red_zone: function.triple.red_zone_bytes() as i32,
+            stack_on_entry,
             known: 0,
             addresses: [FrameAddress::default(); _],
         }
@@ -90,6 +93,11 @@ impl FrameTracker {
     #[inline]
     pub(super) fn address_in(&self, root: RootReg) -> Option<FrameAddress> {
         (self.known & bit(root) != 0).then(|| self.addresses[root.index()])
+    }
+
+    /// Whether the stack pointer is known to be lower than it was on entry.
+    pub(super) fn is_below_entry(&self) -> bool {
+        self.pointers.stack().is_some_and(|stack| stack < self.stack_on_entry)
     }
 
     /// Whether an access through `root` is one to the frame, as opposed to one through a pointer.

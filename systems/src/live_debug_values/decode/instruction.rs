@@ -284,6 +284,7 @@ impl Decoder<'_> {
 
     /// Applies an instruction's writes to the registers that point into the frame.
     fn move_frame(&mut self, inst: Inst, at: Point, written: Roots) {
+        let old_stack = self.frame.pointers.stack();
         let mut moved_pointer = self.frame.forget(written);
         for (root, address, sets_up_frame) in self.scratch.new_addresses.drain(..) {
             moved_pointer |= self.frame.set(root, address, sets_up_frame);
@@ -291,6 +292,8 @@ impl Decoder<'_> {
         if written & bit(self.frame.stack_root()) != 0 {
             self.frame.pointers.in_prologue =
                 self.function.flags(inst).contains(InstFlags::FRAME_SETUP);
+            self.lowers_stack_in_body |=
+                !self.frame.pointers.in_prologue && self.frame.pointers.stack() < old_stack;
             if let Some(FrameAddress { base: FrameBase::Realigned, offset }) =
                 self.frame.pointers.stack().filter(|_| self.frame.pointers.in_prologue)
             {

@@ -62,6 +62,7 @@ impl Scratch {
         locations: &mut Locations,
     ) {
         refill(&mut self.unstable, cfg.block_count(), 0);
+        let mut callees_pop = false;
         for attempt in 1.. {
             program.reset(cfg.block_count(), function.target().root_count());
             program.reserve(function.inst_count());
@@ -92,13 +93,19 @@ impl Scratch {
                 has_realigned: false,
                 lost_the_frame: false,
                 prologue_end: None,
+                callees_pop,
+                lowers_stack_in_body: false,
+                returns_too_low: false,
                 second_returns: SecondReturns::of(function),
             };
             cfg.order()
                 .iter()
                 .enumerate()
                 .for_each(|(position, &block)| decoder.block(block, position));
-            if decoder.loops_keep_the_frame(attempt >= ATTEMPTS) {
+            // MIR does not say that a callee pops its arguments, as under `tailcc`. The stack then seems not to balance.
+            if !callees_pop && decoder.lowers_stack_in_body && decoder.returns_too_low {
+                callees_pop = true;
+            } else if decoder.loops_keep_the_frame(attempt >= ATTEMPTS) {
                 return decoder.finish();
             }
         }
@@ -128,6 +135,10 @@ struct Decoder<'a> {
     /// Somewhere the function's objects are out of reach although they are alive.
     lost_the_frame: bool,
     prologue_end: Option<usize>,
+    /// The stack pointer is unknown after any call.
+    callees_pop: bool,
+    lowers_stack_in_body: bool,
+    returns_too_low: bool,
     second_returns: SecondReturns,
 }
 
@@ -190,6 +201,9 @@ impl Decoder<'_> {
                         self.recover_after_probes(row, is_grouped);
                     }
                     self.is_call = flags.contains(OpcodeFlags::CALL);
+                    if flags.contains(OpcodeFlags::RETURN) {
+                        self.returns_too_low |= self.frame.is_below_entry();
+                    }
                     let at = if self.is_call && !is_grouped { Point::inside(row) } else { after };
                     self.instruction(inst, at);
                     if self.is_call {
@@ -249,8 +263,12 @@ impl Decoder<'_> {
         if may_throw {
             self.emit(at, Action::EarlyExit);
         }
+        let after = at.max(Point::before(inst.index() + 1));
+        if self.callees_pop && self.frame.forget(bit(self.frame.stack_root())) {
+            self.show_frame(after, false);
+        }
         if self.second_returns.include(self.function, inst) {
-            self.emit(at.max(Point::before(inst.index() + 1)), Action::SecondReturn);
+            self.emit(after, Action::SecondReturn);
         }
     }
 
