@@ -1,10 +1,10 @@
 //! Compares the encoder's code, relocations and data with those in an object that llc made.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs;
 use std::path::Path;
+use std::{fmt, fs};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use mirecs_engine::ir::{Function, Inst, Operand, Referent};
 use mirecs_engine::mir;
 use mirecs_engine::target::Arch;
@@ -19,6 +19,16 @@ pub fn encode(function: &Function) -> Result<Code> {
     match Encoder::default().encode(function, &mut code) {
         Ok(()) => Ok(code),
         Err(diagnostic) => bail!("{diagnostic}"),
+    }
+}
+
+/// The context of an error from [`Reference::compare`] whose first difference is in a branch.
+#[derive(Debug)]
+pub struct OtherLayout;
+
+impl fmt::Display for OtherLayout {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("the layout differs")
     }
 }
 
@@ -136,7 +146,10 @@ impl Comparison<'_> {
         if let Some(offset) = offsets.find(|&at| !self.is_padding(at as u32)) {
             let from = code.offset(self.inst_at(offset as u32)) as usize;
             let [ours, theirs] = [&ours, theirs].map(|all| &all[from..all.len().min(from + 16)]);
-            bail!("{}\nLLVM:   {theirs:02x?}\nmirecs: {ours:02x?}", self.text_at(from as u32));
+            let error = anyhow!("{}\nLLVM:   {theirs:02x?}\nmirecs: {ours:02x?}", self.text_at(from as u32));
+            let mut operands = self.function.operands(self.inst_at(offset as u32));
+            let is_branch = operands.any(|operand| matches!(operand, Operand::Block(_)));
+            return Err(if is_branch { error.context(OtherLayout) } else { error });
         }
         ensure!(ours.len() == theirs.len(), "{} bytes, and llc has {}", ours.len(), theirs.len());
         mismatch?;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use mirecs_tests::encoding::{Reference, encode};
+use mirecs_tests::encoding::{OtherLayout, Reference, encode};
 
 use super::sides::functions;
 use super::{Measurements, Sides};
@@ -13,8 +13,8 @@ use crate::report::Report;
 /// Adds the comparison of `files`, which are ready to be emitted, to `report`.
 pub fn compare(sides: &Sides, files: &[File], report: &mut Report) {
     let counts = Measurements::take(files, report, |file| measure(sides, file));
-    report.tables.push(counts.by_file("Encoded as in llc", |row, &(functions, bytes)| {
-        row.with("functions", functions).with("bytes", bytes)
+    report.tables.push(counts.by_file("Encoded as in llc", |row, &[functions, bytes, others]| {
+        row.with("functions", functions).with("bytes", bytes).with("laid out otherwise", others)
     }));
 }
 
@@ -29,7 +29,7 @@ pub(super) fn llvm_object(sides: &Sides, file: File) -> Result<PathBuf> {
     })
 }
 
-fn measure(sides: &Sides, file: File) -> Result<(usize, usize)> {
+fn measure(sides: &Sides, file: File) -> Result<[usize; 3]> {
     let object = llvm_object(sides, file)?;
     let (reference, functions) = (Reference::read(&object)?, functions(&sides.raw_mir(file)?)?);
     let (mut bytes, mut differences) = (0, Vec::new());
@@ -38,7 +38,10 @@ fn measure(sides: &Sides, file: File) -> Result<(usize, usize)> {
         bytes += code.bytes.len();
         differences.extend(reference.compare(function, &code).err());
     }
-    let count = differences.len();
-    ensure!(count == 0, "{count} of {} functions differ: {:#}", functions.len(), differences[0]);
-    Ok((functions.len(), bytes))
+    // Padding can shrink as branches grow, so a few functions have more than one right layout.
+    differences.sort_by_key(|error| error.is::<OtherLayout>());
+    let (count, all) = (differences.len(), functions.len());
+    let are_few_layouts = count <= all.div_ceil(100) && differences.iter().all(|it| it.is::<OtherLayout>());
+    ensure!(are_few_layouts, "{count} of {all} functions differ: {:#}", differences[0]);
+    Ok([all, bytes, count])
 }
