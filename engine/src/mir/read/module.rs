@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use memchr::{memchr_iter, memmem};
+use memchr::{memchr, memchr_iter, memmem};
 use rustc_hash::FxHashMap;
 
 use super::cursor::{Cursor, unquote};
@@ -191,6 +191,8 @@ fn decode<'a>(name: &str, bytes: &'a [u8]) -> Result<&'a str, Error> {
         return Err(Error::in_file(name, not_mir("bitcode", name)));
     } else if bytes.len() as u64 > Module::MAX_BYTES {
         return Err(Error::in_file(name, "the file is larger than the limit of 4 GiB"));
+    } else if memchr(b'\n', bytes).is_none() && bytes.trim_ascii_end().contains(&b'\r') {
+        return Err(Error::in_file(name, "its lines end in CR alone: convert them to LF or CRLF"));
     }
     match str::from_utf8(bytes) {
         Ok(text) => Ok(text.strip_prefix('\u{feff}').unwrap_or(text)),
@@ -234,6 +236,8 @@ fn split(name: &str, text: &str) -> Parsed<(Option<Range<usize>>, Vec<Document>)
             is_function = start < end;
         } else if start == 0 && sees_ir(yaml.cursor) {
             return fail(yaml.cursor.at, not_mir("IR", name));
+        } else if start == 0 && is_function && !sees_key(yaml.cursor) {
+            return fail(yaml.cursor.at, "this is not MIR, which starts with '---' or with a key");
         }
         if is_function {
             line += count_lines(&text[counted..start]);
@@ -251,6 +255,10 @@ fn ir_length(document: &str) -> usize {
     let Some(name) = memmem::find(bytes, b"\nname:") else { return bytes.len() };
     let mut line_starts = memchr_iter(b'\n', bytes).map(|end| end + 1);
     line_starts.find(|&start| bytes[start].is_ascii_alphabetic()).unwrap_or(name + 1)
+}
+
+fn sees_key(mut cursor: Cursor) -> bool {
+    b"{'\"".contains(&cursor.peek()) || !cursor.name().is_empty() && cursor.eat_mark(":")
 }
 
 fn sees_ir(cursor: Cursor) -> bool {

@@ -163,6 +163,9 @@ fn a_file_that_is_not_mir_is_told_apart() {
         (b"BC\xc0\xde\x35\x14", command),
         (b"---\nname: \xff", "line 2 is not UTF-8"),
         (b"# nothing\n", "holds no MIR"),
+        (b"int main(void) {}\n", "this is not MIR"),
+        (b"```\n--- |\n", "this is not MIR"),
+        (b"# old\rname: f\r", "CR alone"),
         (b"name: f", "give one with --triple"),
     ] {
         let error = mir::read("a.ll", bytes, None).unwrap_err();
