@@ -32,7 +32,7 @@ impl Default for Exerciser {
         let alone = alone.map(|&pass| Pipeline::new([pass]));
         let standard = [Arch::X86_64, Arch::AArch64]
             .map(|arch| Pipeline::new(Pass::standard(arch)).with_emit(Emit::Ranges));
-        let encoder = Pipeline::new([]).with_emit(Emit::Code);
+        let encoder = Pipeline::new([Pass::LiveDebugValues]).with_emit(Emit::Code);
         Self {
             verifier: Workers::new(Pipeline::new([Pass::Verify])),
             locations: Workers::new(Pipeline::new([Pass::LiveDebugValues])),
@@ -75,7 +75,11 @@ impl Exerciser {
 fn compile(module: &mir::Module, workers: &mut Workers) -> Option<Vec<u8>> {
     let mut output = Vec::new();
     let Err(error) = Text::new(module).compile(workers, &mut output) else { return Some(output) };
-    let Error::Invalid(problems) = error else { panic!("{error}") };
+    let problems = match error {
+        Error::Invalid(problems) => problems,
+        Error::Object(_) => return None,
+        Error::Write(error) => panic!("{error}"),
+    };
     let is_bug = |problem: &&Problem| matches!(problem, Problem::Rejected(it) if it.rule == "internal-error");
     if let Some(bug) = problems.0.iter().find(is_bug) {
         panic!("{bug:?}");
