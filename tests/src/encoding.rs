@@ -146,7 +146,10 @@ impl Comparison<'_> {
         if let Some(offset) = offsets.find(|&at| !self.is_padding(at as u32)) {
             let from = code.offset(self.inst_at(offset as u32)) as usize;
             let [ours, theirs] = [&ours, theirs].map(|all| &all[from..all.len().min(from + 16)]);
-            let error = anyhow!("{}\nLLVM:   {theirs:02x?}\nmirecs: {ours:02x?}", self.text_at(from as u32));
+            let error = anyhow!(
+                "{}\nLLVM:   {theirs:02x?}\nmirecs: {ours:02x?}",
+                self.text_at(from as u32)
+            );
             let mut operands = self.function.operands(self.inst_at(offset as u32));
             let is_branch = operands.any(|operand| matches!(operand, Operand::Block(_)));
             return Err(if is_branch { error.context(OtherLayout) } else { error });

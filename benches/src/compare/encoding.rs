@@ -41,7 +41,8 @@ fn measure(sides: &Sides, file: File) -> Result<[usize; 3]> {
     // Padding can shrink as branches grow, so a few functions have more than one right layout.
     differences.sort_by_key(|error| error.is::<OtherLayout>());
     let (count, all) = (differences.len(), functions.len());
-    let are_few_layouts = count <= all.div_ceil(100) && differences.iter().all(|it| it.is::<OtherLayout>());
+    let are_few_layouts =
+        count <= all.div_ceil(100) && differences.iter().all(|it| it.is::<OtherLayout>());
     ensure!(are_few_layouts, "{count} of {all} functions differ: {:#}", differences[0]);
     Ok([all, bytes, count])
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use mirecs::builder::{
     Address, FunctionBuilder, InstResult, Label, Local, NO_REG, Operands, Program, Scalar, Slot,
-    Unavailable, Value, fixed, implicit, implicit_def, part, preserving, subreg, undef,
+    Ty, Unavailable, Value, fixed, implicit, implicit_def, part, preserving, subreg, undef,
 };
 use mirecs::engine::debug::{File, Member, Node, RecordKind, Type};
 use mirecs::engine::ir::{CfiKind, InstFlags};
@@ -14,6 +14,9 @@ use mirecs::engine::target::{
     Arch, Opcode, OpcodeFlags, OperandInfo, OperandType, PhysReg, RegClass, SubRegIndex, Target,
     Triple,
 };
+use mirecs::systems::allocate::{Algorithm, AllocateOptions};
+use mirecs::systems::encode::Code;
+use mirecs::systems::object::{Description, Linkage, ObjectWriter};
 use mirecs::{Emit, Pass, Pipeline, Workers};
 
 const NAMES: &[&str] = &[
@@ -39,6 +42,7 @@ const NUMBERS: &[i64] = &[
     i64::MIN,
     i64::MAX,
 ];
+const TYPES: &[Ty] = &[Ty::I64, Ty::I32, Ty::F32, Ty::F64, Ty::V128];
 const TARGET_FLAGS: &[&[&str]] =
     &[&["x86-gotpcrel"], &["aarch64-page"], &["aarch64-pageoff", "aarch64-nc"], &["x86-tpoff"]];
 
@@ -281,7 +285,7 @@ impl Host<'_> {
 
     /// Makes one call, or none if it has no handle to make it with.
     fn step(&mut self, f: &mut FunctionBuilder) -> Option<()> {
-        let (kind, number) = (self.choices.below(48), self.choices.number());
+        let (kind, number) = (self.choices.below(56), self.choices.number());
         let Self { choices, made, .. } = self;
         match kind {
             0 => f.line_and_column(number as u32, choices.number() as u32),
@@ -338,6 +342,25 @@ impl Host<'_> {
             23 => {
                 let opcode = choices.of(&self.common)?;
                 f.with_flags(InstFlags::FRAME_SETUP, |f| self.instruction(f, opcode));
+            }
+            48 | 49
+                if self.is_virtual && (made.results.own().is_empty() || choices.is_odd_one()) =>
+            {
+                made.values.all.push(f.argument(choices.of(TYPES)?));
+            }
+            50 | 51 if self.is_virtual => {
+                let arguments =
+                    Vec::from_iter((0..choices.below(12)).flat_map(|_| made.values.pick(choices)));
+                let types = [choices.of(TYPES)?, choices.of(TYPES)?];
+                match choices.below(3) {
+                    0 => made.values.all.extend(f.call("@g", &arguments, types)),
+                    1 => made.values.all.extend(f.call_variadic("@g", &arguments, [types[0]])),
+                    _ => [] = f.call(made.values.pick(choices)?, &arguments, []),
+                }
+            }
+            52 if self.is_virtual => {
+                f.ret(made.values.pick(choices).as_slice());
+                self.next_block(f);
             }
             24..32 => self.assignment(f)?,
             _ => {
@@ -400,11 +423,13 @@ impl Default for Misuser {
     fn default() -> Self {
         Self([(Triple::X86_64_LINUX, X86), (Triple::AARCH64_LINUX, AARCH64)].map(
             |(triple, common)| {
-                let passes = Pass::standard(triple.arch);
-                let workers = |passes: &[Pass]| {
-                    Workers::new(Pipeline::new(passes.iter().copied()).with_emit(Emit::Code))
+                let passes = Pass::from_ssa(triple.arch);
+                let workers = |passes: &[Pass], algorithm| {
+                    let pipeline = Pipeline::new(passes.iter().copied()).with_emit(Emit::Code);
+                    Workers::new(pipeline.with_resource(AllocateOptions { algorithm, check: true }))
                 };
-                (triple, common, [workers(&passes), workers(&passes[1..])])
+                let unverified = workers(&passes[1..], Algorithm::SinglePass);
+                (triple, common, [workers(&passes, Algorithm::Optimising), unverified])
             },
         ))
     }
@@ -435,11 +460,20 @@ impl Misuser {
             Err(error) => panic!("the program prints as unreadable MIR: {error}"),
         }
         let [verified, _] = workers.each_mut().map(|workers| {
-            let results = workers.compile(&program, |_, _| ());
+            let results = workers.compile(&program, |id, entity| {
+                let (code, description) = entity.components::<(&Code, &Description)>();
+                (id, code.clone(), description.clone())
+            });
             for error in results.iter().filter_map(|result| result.as_ref().err()) {
                 let is_bug = error.reports.iter().any(|report| report.rule == "internal-error");
                 assert!(!is_bug, "{error}\n{text}");
             }
+            // A JIT describes its functions with the same code. It may refuse, but not panic.
+            let mut writer = ObjectWriter::new(triple.arch);
+            let mut compiled = results.iter().flatten();
+            let added = compiled
+                .try_for_each(|(id, code, about)| writer.add(program.name(*id), code, about));
+            drop(added.and_then(|()| writer.finish(program.metadata(), |_| Linkage::default())));
             results.iter().flatten().count()
         });
         (count, verified)
