@@ -183,6 +183,9 @@ struct Part<I>(Option<Value>, I);
 impl<I: Named<SubRegIndex> + Copy> Operands for Part<I> {
     fn add_to(&self, f: &mut FunctionBuilder) {
         let Some(sub) = f.resolve(self.1) else { return };
+        if sub == SubRegIndex::NONE {
+            return f.fail("the subregister index 0 names no part of a register");
+        }
         let Some(value) = self.0 else { return f.scratch.operands.push(Operand::SubRegIndex(sub)) };
         let Some(reg) = f.virtual_register(value) else { return };
         let (target, class) = (f.target, f.recorded(reg).class);

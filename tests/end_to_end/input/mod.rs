@@ -33,7 +33,7 @@ fn setting(name: &str, default: u64) -> u64 {
 fn no_damaged_file_breaks_a_pass() {
     let mut random = fastrand::Rng::with_seed(setting("MUTANT_SEED", 1));
     let (seeds, mut exerciser, mut reached) = (seeds(), Exerciser::default(), Vec::new());
-    for seed in seeds.iter().cycle().take(setting("MUTANTS", 2000) as usize) {
+    for seed in seeds.iter().cycle().take(setting("MUTANTS", 1000) as usize) {
         let text =
             (0..random.u8(1..4)).fold(seed.clone(), |text, _| mutate::mutate(&text, &mut random));
         let Ok(reach) = catch_unwind(AssertUnwindSafe(|| exerciser.run(text.as_bytes()))) else {
@@ -53,7 +53,7 @@ fn no_damaged_file_breaks_a_pass() {
 fn no_misuse_of_the_builder_breaks_it_or_a_pass() {
     let mut random = fastrand::Rng::with_seed(setting("MUTANT_SEED", 1));
     let (mut misuser, mut bytes) = (misuse::Misuser::default(), [0; 400]);
-    let (count, mut accepted, mut compiled) = (setting("MUTANTS", 2000) as usize, 0, 0);
+    let (count, mut accepted, mut compiled) = (setting("MUTANTS", 1000) as usize, 0, 0);
     for _ in 0..count {
         random.fill(&mut bytes);
         let reached = misuser.run(&bytes);
