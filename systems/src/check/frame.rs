@@ -50,6 +50,8 @@ pub struct Layout {
     pub has_frame_pointer: bool,
     /// The stack pointer moves by amounts that are known only at run time.
     pub has_dynamic_allocation: bool,
+    /// The lowest byte of the function's own objects that a pointer can reach.
+    pub lowest_local: Option<Slot>,
     objects: Vec<Option<Range<Slot>>>,
     /// The objects that no pointer reaches, in order.
     private: Vec<Range<Slot>>,
@@ -112,7 +114,12 @@ impl Layout {
         let private = frame.iter().zip(&objects).filter(|(object, _)| is_private(object));
         let mut private: Vec<_> = private.filter_map(|(_, place)| place.clone()).collect();
         private.sort_by_key(|range| (range.start, range.end));
+        let locals = frame
+            .iter()
+            .zip(&objects)
+            .filter(|(object, _)| !object.is_fixed && !is_private(object));
         Self {
+            lowest_local: locals.filter_map(|(_, place)| Some(place.as_ref()?.start)).min(),
             entry_stack,
             settled_stack,
             realignment,

@@ -14,7 +14,7 @@ use super::emitter::{Description, Emitter, is_entry_value, registers};
 use super::flow::Analysis;
 use super::frame::Layout;
 use super::machine::{Machine, Program};
-use super::meaning::{Argument, Meaning, STACK_BYTES, is_zero_register};
+use super::meaning::{Argument, Meaning, STACK_BYTES, Term, is_zero_register};
 use super::report::Cause;
 use super::state::{Rules, State};
 use super::symbols::{Byte, address, as_address, entry};
@@ -337,6 +337,17 @@ impl Judge<'_> {
         meaning.frame_loads().any(|(_, slot, _)| machine.is_dead(self.program, slot))
     }
 
+    /// Whether it reads through a pointer of unknown origin once the locals are dead. That may be right, or may not.
+    fn may_have_dead_home(&self, meaning: &Meaning, machine: &Machine) -> bool {
+        meaning.terms.iter().any(|term| matches!(term, Term::Load(_)))
+            && meaning.values().any(|value| matches!(value[0], Byte::Opaque(_)))
+            && self
+                .program
+                .layout
+                .lowest_local
+                .is_some_and(|local| machine.is_dead(self.program, local))
+    }
+
     fn availability(&self, assignment: &Meaning, machine: &Machine) -> Availability {
         let is_entry_value = |value: &[Byte]| match value[0] {
             // An entry value passes through DWARF's stack.
@@ -346,7 +357,7 @@ impl Judge<'_> {
             _ => false,
         };
         let mut values = assignment.values().map(|value| unpadded(value));
-        if self.has_dead_home(assignment, machine) {
+        if self.has_dead_home(assignment, machine) || self.may_have_dead_home(assignment, machine) {
             Availability::Nowhere
         } else if assignment.values().all(|value| self.is_held(unpadded(value), machine)) {
             Availability::Held
