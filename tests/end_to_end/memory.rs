@@ -97,6 +97,8 @@ fn systems(profile: &Value) -> &[Value] {
 fn every_system_keeps_to_its_budget_in_every_shape() {
     /// The most that any one system may allocate for an instruction, in bytes.
     const BUDGET: u64 = 512;
+    /// The most that the stored IR may take. Virtual registers, slots and substitutions each add a table.
+    const STORED_BUDGET: u64 = 84;
     const INSTRUCTIONS: usize = 6_000;
     let variants = VARIANTS.into_iter().cycle();
     for (&(name, pattern), (triple, form)) in Pattern::NAMED.iter().zip(variants) {
@@ -106,6 +108,12 @@ fn every_system_keeps_to_its_budget_in_every_shape() {
             let (blocks, instructions) = (INSTRUCTIONS / 10, INSTRUCTIONS);
             let small = Options::new(triple, 0);
             let profile = bench(Options { pattern, form, stage, blocks, instructions, ..small });
+            let tables = profile["tables"].as_array().unwrap().iter();
+            let stored: u64 = tables.map(|table| table["bytes"].as_u64().unwrap()).sum();
+            assert!(
+                stored <= STORED_BUDGET * INSTRUCTIONS as u64,
+                "{name} at {stage:?}: {stored} bytes"
+            );
             for system in systems(&profile) {
                 let each = system["allocated_bytes"].as_u64().unwrap() / INSTRUCTIONS as u64;
                 let count = system["allocations"].as_u64().unwrap();

@@ -7,7 +7,7 @@ use plotters::prelude::*;
 
 use super::thousands;
 
-/// Okabe and Ito's orange, sky blue and blue, which colour-blind readers can tell apart.
+/// Orange, light blue and dark blue, which colour-blind readers can tell apart.
 const COLOURS: [RGBColor; 3] = [RGBColor(213, 94, 0), RGBColor(86, 180, 233), RGBColor(0, 82, 147)];
 const PANEL_SIZE: (u32, u32) = (480, 380);
 const FONT: &str = "sans-serif";

@@ -2,15 +2,16 @@
 //!
 //! Each statement leaves each variable where it found it, so that any control flow can join them.
 
-use mirecs_engine::debug::ValueRef;
+use mirecs_engine::debug::{Op, ValueRef};
 use mirecs_engine::ir::{FrameIndex, Inst, LiveIn, MemoryFlags, ObjectKind, Operand};
 use mirecs_engine::target::PhysReg;
 use mirecs_engine::target::shapes::Shape;
+use smallvec::SmallVec;
 
-use super::Pattern;
 use super::builder::Builder;
 use super::graph::{Exit, Graph};
 use super::stack::{Features, Stack};
+use super::{Form, Pattern};
 
 /// Keeps a frame within the 16 MiB that AArch64 reaches in two instructions.
 const MOST_SPARE_SLOTS: usize = 1_500_000;
@@ -70,6 +71,17 @@ impl Steady<'_, '_> {
         self.stack.transfer(self.builder, access, reg, (self.slots[variable], 0), 8);
     }
 
+    /// Moves a variable into its slot. Without references, llc's allocator says so, or else LLVM would soon lose it.
+    fn spill(&mut self, reg: PhysReg, index: usize) {
+        self.transfer(MemoryFlags::STORE, reg, index);
+        if self.builder.options.form == Form::Values {
+            let (base, offset) = self.stack.address(self.builder, self.slots[index]);
+            let ops: SmallVec<[Op; 2]> = Op::adding(offset.into()).collect();
+            let variable = self.builder.declarations.variables[index];
+            self.builder.assign(variable, &[Operand::read(base)], &ops, true);
+        }
+    }
+
     fn add(&mut self, to: PhysReg, from: PhysReg, other: PhysReg) -> Inst {
         self.emit(Shape::Add { to: to.into(), from: from.into(), other: other.into(), bytes: 8 })
     }
@@ -89,7 +101,7 @@ impl Steady<'_, '_> {
                 self.links = self.builder.chain(end, self.builder.options.instructions / 4 + 1);
             }
             if home.is_none() {
-                self.transfer(MemoryFlags::STORE, to, index);
+                self.spill(to, index);
             }
         }
     }
@@ -127,7 +139,7 @@ impl Steady<'_, '_> {
                     if let Some(slot) = self.unused_slots.next() {
                         self.slots[index] = FrameIndex(slot);
                     }
-                    self.transfer(MemoryFlags::STORE, reg, index);
+                    self.spill(reg, index);
                 }
             }
             8..12 => {
