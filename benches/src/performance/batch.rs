@@ -54,7 +54,9 @@ pub(super) fn measure(lab: &Lab, figures: &mut Figures) -> Result<()> {
             Ok(digest.0.finish())
         };
 
+        // A module indexes its IR when first used, so these runs also keep that out of the figures.
         let text = Text::new(&all);
+        compile(&Text::new(&tenth), &mut workers(1))?;
         let expected = compile(&text, &mut workers(5))?;
         let mut best = [f64::INFINITY; 2];
         for _ in 0..lab.runs {
