@@ -10,7 +10,7 @@ use mirecs_engine::mir;
 use mirecs_engine::target::{OpcodeFlags, Triple};
 use mirecs_systems::check::{Report, check, shortfalls};
 use mirecs_systems::generate::{Generator, Options, Pattern};
-use mirecs_tests::locations::{Pass, every_shape, list};
+use mirecs_tests::locations::{Pass, VARIANTS, every_shape, list};
 use mirecs_tests::paths::{fixture, shared};
 use mirecs_tests::run;
 use tempfile::NamedTempFile;
@@ -129,6 +129,20 @@ fn on_llvms_tests_we_are_right_and_describe_all_that_llvm_rightly_does() {
     let faulty = faulty.filter(|(_, faults)| !faults.is_empty());
     let report: Vec<_> = faulty.map(|(file, faults)| format!("{file}\n{faults}")).collect();
     assert!(report.is_empty(), "{}", report.join("\n"));
+}
+
+/// Otherwise comparing times on these would be unfair to us, or to LLVM.
+#[test]
+fn llvm_keeps_nearly_every_variable_of_a_chain_of_diamonds() {
+    for &(triple, form) in &VARIANTS[..2] {
+        let (pattern, blocks, instructions, variables) = (Pattern::Diamonds, 60, 900, 50);
+        let options =
+            Options { pattern, form, blocks, instructions, variables, ..Options::new(triple, 0) };
+        let before = [Generator::new(options).unwrap().function(0)];
+        let output = llc(&mir::print_standalone(&before), &["-run-pass=livedebugvalues"]).unwrap();
+        let counts = check(&before[0], &read(&output, None).1[0]).unwrap().counts;
+        assert!(counts.share_described() > 0.85, "{options:?}: {counts:?}");
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 use mirecs::engine::ir::{Function, Inst};
 use mirecs::engine::mir::{self, Module, Parser};
+use mirecs::engine::target::Opcode;
 use mirecs::systems::check::{Cause, Counts, Mismatch, Stretch, WrongLocation, check};
 use serde::Serialize;
 
@@ -65,6 +66,8 @@ struct Wrong {
 struct Findings {
     functions: usize,
     pairs: Counts,
+    /// How many debug instructions after the pass name a variable that their file does not define.
+    undefined_variables: usize,
     wrong: Vec<Wrong>,
     #[serde(skip_serializing_if = "Option::is_none")]
     losses: Option<Vec<Subject>>,
@@ -75,6 +78,19 @@ struct Findings {
 pub struct Side<'a, 'file>(pub &'a Module<'file>, pub &'a Function);
 
 impl Side<'_, '_> {
+    /// llc prints a variable that the IR does not reach as an address, and then it cannot be judged.
+    fn undefined_variables(self) -> usize {
+        let function = self.1;
+        let is_undefined = |&inst: &Inst| {
+            matches!(function.opcode(inst), Opcode::DBG_VALUE | Opcode::DBG_VALUE_LIST)
+                && function
+                    .debug_value(inst)
+                    .and_then(|it| function.metadata.variable(it.variable))
+                    .is_none()
+        };
+        function.all_insts().filter(is_undefined).count()
+    }
+
     fn place(self, inst: Inst) -> Place {
         let Self(module, function) = self;
         let (line, text) = (function.source_line(inst), mir::inst_text(function, inst));
@@ -142,6 +158,7 @@ impl Findings {
             Wrong { subject, description, cause, explanation, culprit }
         };
         self.functions += 1;
+        self.undefined_variables += after.undefined_variables();
         self.pairs += report.counts;
         self.wrong.extend(report.wrong.iter().map(wrong));
         if let Some(losses) = &mut self.losses {
@@ -210,6 +227,13 @@ impl fmt::Display for Findings {
         writeln!(formatter, "available pairs: {available} ({only} only as entry values)")?;
         let (described, entry) = (pairs.described, pairs.described_as_entry_value);
         writeln!(formatter, "described: {described}, {percent:.2}% ({entry} as entry values)")?;
+        if self.undefined_variables != 0 {
+            let count = self.undefined_variables;
+            writeln!(
+                formatter,
+                "not judged: {count} DBG_VALUEs of variables that the file does not define"
+            )?;
+        }
         if pairs.unjudged != 0 {
             writeln!(
                 formatter,

@@ -67,6 +67,17 @@ fn a_wrong_location_is_shown_with_its_cause_and_fails() {
 }
 
 #[test]
+fn a_variable_that_llc_printed_as_an_address_is_reported_as_not_judged() {
+    let folder = TempDir::new().unwrap();
+    let [before, after] = super::rules::sides("x86_64", "", "DBG_VALUE 1, $noreg, x, ()\nRET64");
+    fs::write(folder.path().join("a.mir"), before).unwrap();
+    fs::write(folder.path().join("b.mir"), after.replace("$noreg, !3", "$noreg, <0x55d0>"))
+        .unwrap();
+    let (_, text) = run(&folder, "check a.mir b.mir");
+    assert!(text.contains("not judged: 1 DBG_VALUEs"), "{text}");
+}
+
+#[test]
 fn different_programs_cannot_be_compared() {
     let folder = TempDir::new().unwrap();
     for arguments in

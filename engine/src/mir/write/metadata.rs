@@ -14,6 +14,14 @@ pub(super) fn print(metadata: &Metadata, out: &mut Vec<u8>) {
     let no_source = Source::default();
     let source = metadata.source().unwrap_or(&no_source);
     put!(out, "  !llvm.dbg.cu = !{!", unit, "}\n  !llvm.module.flags = !{!", version, "}\n");
+    // llc prints a node that the IR does not reach as a bare address, which nothing can read back.
+    put!(out, "  !mirecs.nodes = !{!", version);
+    for node in nodes() {
+        if matches!(metadata[node], NodeData::Variable(_) | NodeData::Location(_)) {
+            put!(out, ", !", metadata.number(node));
+        }
+    }
+    put!(out, "}\n");
     let mut printer = NodePrinter { metadata, source, unit, signature, no_file, out };
     nodes().for_each(|node| printer.node(node));
 
