@@ -9,6 +9,7 @@ use mirecs_engine::target::OpcodeFlags;
 use rustc_hash::FxBuildHasher;
 
 use super::locations::{TrackedVariable, VariableId};
+use super::variables::Tracking;
 
 ids! {
     /// A lexical scope in one inlined instance. The default is the function's own.
@@ -37,20 +38,28 @@ pub(super) struct Scopes {
 }
 
 impl Scopes {
-    pub(super) fn reset(&mut self, function: &Function, variables: &[TrackedVariable]) {
+    pub(super) fn reset(
+        &mut self,
+        function: &Function,
+        variables: &[TrackedVariable],
+        tracking: &[Tracking],
+    ) {
         self.ids.clear();
         self.parents.clear();
         self.parents.push(ROOT);
         self.scope_of.clear();
         self.held.clear();
-        for variable in variables {
+        for (variable, tracking) in variables.iter().zip(tracking) {
+            // The scope of a variable that never has a value does not matter.
+            if self.are_ignored || tracking.operand_count == 0 {
+                self.scope_of.push(ROOT);
+                continue;
+            }
             let declared_in = function
                 .metadata
                 .variable(variable.node)
                 .map(|declared| (declared.scope, variable.inlined_at));
-            let scope = declared_in
-                .filter(|_| !self.are_ignored)
-                .map_or(ROOT, |key| self.resolve(function, key, true));
+            let scope = declared_in.map_or(ROOT, |key| self.resolve(function, key, true));
             self.scope_of.push(scope);
         }
         self.is_flat = self.parents.len() == 1;
