@@ -84,9 +84,12 @@ fn unwind_rows(object: &Path) -> Result<Vec<Vec<(u64, String)>>> {
         {
             let (offset, rows) =
                 (number(address)? - code.start, functions.last_mut().expect("it has code"));
+            // A register that has no rule also keeps its value.
+            let rules = rules.split([':', ',']).filter(|rule| !rule.ends_with("=same"));
+            let rules: String = rules.collect();
             rows.pop_if(|last| last.0 == offset);
             if rows.last().is_none_or(|last| last.1 != rules) {
-                rows.push((offset, rules.to_owned()));
+                rows.push((offset, rules));
             }
         }
     }
