@@ -4,7 +4,10 @@ use bitflags::bitflags;
 use slotmap::new_key_type;
 use soa_derive::StructOfArray;
 
-use super::{Annotations, Function, MemoryAccess, MemoryList, Operand, OperandId, RegOperand};
+use super::operand::Reader;
+use super::{
+    Annotations, FrameIndex, Function, MemoryAccess, MemoryList, Operand, OperandId, RegOperand,
+};
 use crate::debug::{DebugLoc, Expression, InstNumber, Node};
 use crate::ids;
 use crate::table::{Id, ids_in};
@@ -274,10 +277,13 @@ impl Function {
         &self,
         inst: Inst,
     ) -> impl DoubleEndedIterator<Item = Operand> + ExactSizeIterator + Clone + '_ {
-        self.operand_rows(inst).map(
-            #[inline(always)]
-            |row| self.operands.get(row),
-        )
+        Reader(&self.operands, self.operand_rows(inst))
+    }
+
+    /// The stack objects that an instruction names, each with its operand's index. Faster than filtering [`Self::operands`].
+    #[inline]
+    pub fn frame_operands(&self, inst: Inst) -> impl Iterator<Item = (usize, FrameIndex)> + '_ {
+        self.operands.frames(self.operand_rows(inst))
     }
 
     /// The registers that an instruction defines. Faster than filtering [`Self::operands`].
@@ -409,16 +415,50 @@ impl Function {
 
     /// Passes each operand of an instruction, with its index, through `change`.
     pub fn map_operands(&mut self, inst: Inst, mut change: impl FnMut(usize, Operand) -> Operand) {
-        // Other instructions may share the old rows.
-        let first = OperandId::new(self.operands.len());
-        for (index, row) in self.operand_rows(inst).enumerate() {
-            let operand = change(index, self.operands.get(row));
-            if let Operand::ValueRef(value) = operand {
-                self.reserve_number(value.number);
+        self.edit_operands(inst, |index, operand| Some(change(index, operand)));
+    }
+
+    /// As [`Self::map_operands`], but `None` keeps an operand, which is quicker.
+    #[inline]
+    pub fn edit_operands(
+        &mut self,
+        inst: Inst,
+        mut change: impl FnMut(usize, Operand) -> Option<Operand>,
+    ) {
+        let first = self.unshare_operands(inst);
+        for index in 0..self.operand_count(inst) {
+            if let Some(operand) = change(index, self.operands.get(first + index)) {
+                self.overwrite_operand(first + index, operand);
             }
-            self.operands.push(operand);
         }
-        self.insts.first_operand[inst.index()] = first;
+    }
+
+    /// Replaces the operands of an instruction that have these indices.
+    ///
+    /// # Panics
+    /// If it has no such operand.
+    #[inline]
+    pub fn set_operands<const N: usize>(&mut self, inst: Inst, changes: [(usize, Operand); N]) {
+        let first = self.unshare_operands(inst);
+        for (index, operand) in changes {
+            self.overwrite_operand(first + index, operand);
+        }
+    }
+
+    /// Moves an instruction's operands to new rows, the last of the table, since others may share the old ones.
+    #[inline]
+    fn unshare_operands(&mut self, inst: Inst) -> usize {
+        let first = self.operands.duplicate(self.operand_rows(inst));
+        self.insts.first_operand[inst.index()] = OperandId::new(first);
+        first
+    }
+
+    #[inline(always)]
+    fn overwrite_operand(&mut self, row: usize, operand: Operand) {
+        if let Operand::ValueRef(value) = operand {
+            self.reserve_number(value.number);
+        }
+        self.operands.set(row, operand);
     }
 
     #[inline]

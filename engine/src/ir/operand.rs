@@ -1,5 +1,7 @@
 //! Operands: the typed view that passes read, and the six-byte rows that store it.
 
+use std::ops::Range;
+
 use bitflags::bitflags;
 use soa_derive::StructOfArray;
 
@@ -260,6 +262,38 @@ pub(super) struct Operands {
     wide: Vec<u64>,
 }
 
+/// Reads some rows. `Map` would do, but its `next` is not inlined, so that no match on an operand folds.
+#[derive(Clone)]
+pub(super) struct Reader<'a>(pub &'a Operands, pub Range<usize>);
+
+impl Iterator for Reader<'_> {
+    type Item = Operand;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Operand> {
+        Some(self.0.get(self.1.next()?))
+    }
+
+    #[inline(always)]
+    fn nth(&mut self, count: usize) -> Option<Operand> {
+        Some(self.0.get(self.1.nth(count)?))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.1.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for Reader<'_> {
+    #[inline(always)]
+    fn next_back(&mut self) -> Option<Operand> {
+        Some(self.0.get(self.1.next_back()?))
+    }
+}
+
+impl ExactSizeIterator for Reader<'_> {}
+
 impl Measured for Operands {
     fn footprint(&self) -> Footprint {
         self.rows.kind.footprint().with(&self.rows.flags).with(&self.rows.payload).with(&self.wide)
@@ -279,8 +313,42 @@ impl Operands {
 
     #[inline(always)]
     pub(super) fn push(&mut self, operand: Operand) {
-        let row = self.encode(operand);
-        self.rows.push(row);
+        let OperandRow { kind, flags, payload } = self.encode(operand);
+        // The derived `push` is a call.
+        self.rows.kind.push(kind);
+        self.rows.flags.push(flags);
+        self.rows.payload.push(payload);
+    }
+
+    /// Appends a copy of `rows`, and returns its first row.
+    #[inline]
+    pub(super) fn duplicate(&mut self, rows: Range<usize>) -> usize {
+        let first = self.len();
+        self.rows.kind.extend_from_within(rows.clone());
+        self.rows.flags.extend_from_within(rows.clone());
+        self.rows.payload.extend_from_within(rows);
+        first
+    }
+
+    /// Overwrites a row that nothing shares yet.
+    #[inline(always)]
+    pub(super) fn set(&mut self, row: usize, operand: Operand) {
+        let OperandRow { kind, flags, payload } = self.encode(operand);
+        (self.rows.kind[row], self.rows.flags[row], self.rows.payload[row]) =
+            (kind, flags, payload);
+    }
+
+    /// The stack objects among `rows`, each with its place there. It reads little but the kind column.
+    #[inline]
+    pub(super) fn frames(
+        &self,
+        rows: Range<usize>,
+    ) -> impl Iterator<Item = (usize, FrameIndex)> + '_ {
+        let start = rows.start;
+        let kinds = self.rows.kind[rows].iter().enumerate();
+        kinds
+            .filter(|(_, kind)| **kind == Kind::Frame)
+            .map(move |(index, _)| (index, FrameIndex(self.rows.payload[start + index])))
     }
 
     /// Adds a few operands with one write to each column.
@@ -395,7 +463,7 @@ impl Operands {
 
     /// The rows among `rows` that define a register or are a mask. It reads the flags column alone.
     #[inline]
-    pub(super) fn defs(&self, rows: std::ops::Range<usize>) -> impl Iterator<Item = usize> + '_ {
+    pub(super) fn defs(&self, rows: Range<usize>) -> impl Iterator<Item = usize> + '_ {
         // Eight flags at a time, since a branch on each is hard to predict.
         const DEFS: u64 = u64::from_ne_bytes([RegFlags::DEF.bits(); 8]);
         let (mut first, mut next, mut found) = (0, rows.start, 0u64);

@@ -236,7 +236,7 @@ impl Writer<'_> {
         let (registers, classes, redirections) =
             (self.registers, self.classes, &self.scratch.redirections);
         let mut results = [None; 4];
-        self.function.map_operands(inst, |index, operand| match operand {
+        self.function.edit_operands(inst, |index, operand| match operand {
             Operand::Reg(RegOperand { reg: Reg::Virtual(reg), sub, flags, tied_def }) => {
                 let class = classes[reg.index()].class.and_then(|class| registers.class(class));
                 let class = class.expect("posing has checked the class");
@@ -260,16 +260,16 @@ impl Writer<'_> {
                 let whole = registers.sized(preg, class.bytes);
                 let reg = target.sub_reg(whole, sub).unwrap_or(whole).into();
                 let (sub, flags) = (SubRegIndex::NONE, flags - RegFlags::LAST);
-                Operand::Reg(RegOperand { reg, sub, flags, tied_def })
+                Some(Operand::Reg(RegOperand { reg, sub, flags, tied_def }))
             }
             Operand::Reg(it @ RegOperand { reg: Reg::Physical(reg), flags, .. })
                 if flags.contains(RegFlags::LAST)
                     && matches!(registers.role(reg), Role::Managed(_)) =>
             {
-                Operand::Reg(RegOperand { flags: flags - RegFlags::LAST, ..it })
+                Some(Operand::Reg(RegOperand { flags: flags - RegFlags::LAST, ..it }))
             }
-            Operand::Block(to) => Operand::Block(redirections[to.index()].unwrap_or(to)),
-            other => other,
+            Operand::Block(to) => redirections[to.index()].map(Operand::Block),
+            _ => None,
         });
         self.scratch.rewrite.place(self.function.row(inst));
     }

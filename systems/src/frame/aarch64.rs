@@ -157,12 +157,13 @@ impl Architecture for AArch64 {
 
     #[inline]
     fn address(function: &mut Function, inst: Inst, index: usize, base: PhysReg, offset: i64) {
-        let units = own_offset(function, inst, index)
-            .map_or(0, |(_, unit)| offset >> unit.trailing_zeros());
-        function.map_operands(inst, |at, operand| match operand {
-            Imm(own) if at == index + 1 => Imm(own + units),
-            _ if at == index => Operand::read(base),
-            other => other,
-        });
+        let base = (index, Operand::read(base));
+        match own_offset(function, inst, index) {
+            Some((own, unit)) => {
+                function
+                    .set_operands(inst, [base, (index + 1, Imm((own + offset) >> unit.ilog2()))]);
+            }
+            None => function.set_operands(inst, [base]),
+        }
     }
 }

@@ -57,10 +57,11 @@ impl Layout {
         let target = function.target();
         let overwrites_record =
             A::RECORD.iter().any(|&reg| survey.written & target.written_roots(reg) != 0);
-        self.has_frame = survey.needs_record
+        self.has_frame = survey.has_calls
             || overwrites_record
             || self.saved_bytes + self.local_bytes != 0
-            || !function.frame.objects.is_empty();
+            || !function.frame.objects.is_empty()
+            || reads_frame_pointer(function);
         if !self.has_frame {
             return Ok(());
         }
@@ -160,6 +161,12 @@ impl Layout {
             (target.stack_pointer(), object.offset + self.depth())
         }
     }
+}
+
+fn reads_frame_pointer(function: &Function) -> bool {
+    let pointer = Some(function.target().frame_pointer());
+    let mut code = function.all_insts().filter(|&inst| !function.opcode(inst).is_debug());
+    code.any(|inst| function.operands(inst).any(|operand| operand.as_physical() == pointer))
 }
 
 #[inline]

@@ -1,6 +1,6 @@
 //! One pass over a function for all that its frame depends on.
 
-use mirecs_engine::ir::{FrameIndex, Function, Inst, Operand, Reg};
+use mirecs_engine::ir::{FrameIndex, Function, Inst, Operand};
 use mirecs_engine::target::{Opcode, OpcodeFlags};
 
 use super::{Architecture, unsupported};
@@ -23,16 +23,19 @@ pub(super) struct Survey {
     pub tasks: Vec<(Inst, Task)>,
     /// The roots that the function or its callees may write.
     pub written: u128,
-    /// It calls, or reads the frame pointer.
-    pub needs_record: bool,
+    /// It makes a call other than a tail call.
+    pub has_calls: bool,
     /// The most that any call has of arguments on the stack.
     pub outgoing_bytes: u64,
 }
 
 impl Survey {
     pub(super) fn take<A: Architecture>(&mut self, function: &Function) -> Result<(), Diagnostic> {
+        if !function.virtual_registers.is_empty() {
+            return Err(unsupported("virtual registers: allocate first"));
+        }
         self.tasks.clear();
-        (self.written, self.needs_record, self.outgoing_bytes) = (0, false, 0);
+        (self.written, self.has_calls, self.outgoing_bytes) = (0, false, 0);
         for inst in function.all_insts() {
             let opcode = function.opcode(inst);
             let outcome = match opcode {
@@ -71,33 +74,27 @@ impl Survey {
         let target = function.target();
         let flags = target.flags(function.opcode(inst));
         let returns = flags.contains(OpcodeFlags::RETURN);
-        let (mut written, mut has_address) = (0, false);
-        for (index, operand) in function.operands(inst).enumerate() {
-            match operand {
-                Operand::Reg(register) => match register.reg {
-                    Reg::Virtual(_) => return Err("virtual registers: allocate first".into()),
-                    Reg::Physical(reg) if register.is_def() => written |= target.written_roots(reg),
-                    Reg::Physical(reg) => self.needs_record |= reg == target.frame_pointer(),
-                },
-                Operand::Mask(mask) => written |= target.mask_effect(mask).clobbered,
-                Operand::CustomMask(mask) => {
-                    written |= target.custom_mask_effect(&function.custom_masks[mask]).clobbered;
-                }
-                Operand::Frame(object) => {
-                    if returns || has_address || !A::is_base(function, inst, index) {
-                        let name = target.opcode_name(function.opcode(inst));
-                        return Err(format!("a stack object as operand {index} of {name}"));
-                    }
-                    has_address = true;
-                    self.tasks.push((inst, Task::Address { operand: index, object }));
-                }
-                _ => {}
+        for (rank, (operand, object)) in function.frame_operands(inst).enumerate() {
+            if returns || rank != 0 || !A::is_base(function, inst, operand) {
+                let name = target.opcode_name(function.opcode(inst));
+                return Err(format!("a stack object as operand {operand} of {name}"));
             }
+            self.tasks.push((inst, Task::Address { operand, object }));
         }
         if returns {
             // What a tail call destroys is no longer ours to keep.
             self.tasks.push((inst, Task::Return));
             return Ok(());
+        }
+        let mut written = 0;
+        for operand in function.writes(inst) {
+            written |= match operand {
+                Operand::Mask(mask) => target.mask_effect(mask).clobbered,
+                Operand::CustomMask(mask) => {
+                    target.custom_mask_effect(&function.custom_masks[mask]).clobbered
+                }
+                other => other.as_physical().map_or(0, |reg| target.written_roots(reg)),
+            };
         }
         let is_call = flags.contains(OpcodeFlags::CALL);
         let stack = if is_call { 0 } else { target.written_roots(target.stack_pointer()) };
@@ -105,7 +102,7 @@ impl Survey {
             return Err("an instruction that changes the stack or frame pointer".into());
         }
         self.written |= written;
-        self.needs_record |= is_call;
+        self.has_calls |= is_call;
         Ok(())
     }
 }

@@ -15,11 +15,17 @@ opcodes!(X86_64:
     ADD64ri32, SUB64ri32, AND64ri32,
 );
 
-/// Where the index and the displacement stand after an address's base.
+/// Where the other parts of an address stand after its base.
+const SCALE: usize = 1;
 const INDEX: usize = 2;
 const DISPLACEMENT: usize = 3;
 
 pub(super) struct X86;
+
+#[inline]
+fn displacement(function: &Function, inst: Inst, base: usize) -> Option<i64> {
+    function.operand(inst, base + DISPLACEMENT)?.as_imm()
+}
 
 fn change_stack_pointer(out: &mut Writer, opcode: Opcode, operand: i64) {
     out.emit(opcode, &[Operand::def(RSP), Operand::read(RSP), Imm(operand)]);
@@ -75,18 +81,15 @@ impl Architecture for X86 {
     #[inline]
     fn is_base(function: &Function, inst: Inst, index: usize) -> bool {
         let reach = u64::from(i32::MAX as u32 - 2 * MAX_FRAME_BYTES);
-        let operand = |distance| function.operand(inst, index + distance);
-        matches!(operand(1), Some(Imm(_)))
-            && matches!(operand(INDEX), Some(Operand::Reg(_)))
-            && matches!(operand(DISPLACEMENT), Some(Imm(own)) if own.unsigned_abs() < reach)
+        matches!(function.operand(inst, index + SCALE), Some(Imm(_)))
+            && matches!(function.operand(inst, index + INDEX), Some(Operand::Reg(_)))
+            && displacement(function, inst, index).is_some_and(|own| own.unsigned_abs() < reach)
     }
 
     #[inline]
     fn address(function: &mut Function, inst: Inst, index: usize, base: PhysReg, offset: i64) {
-        function.map_operands(inst, |at, operand| match operand {
-            Imm(own) if at == index + DISPLACEMENT => Imm(own + offset),
-            _ if at == index => Operand::read(base),
-            other => other,
-        });
+        let total = displacement(function, inst, index).unwrap_or(0) + offset;
+        function
+            .set_operands(inst, [(index, Operand::read(base)), (index + DISPLACEMENT, Imm(total))]);
     }
 }

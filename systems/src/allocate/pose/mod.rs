@@ -10,7 +10,7 @@ mod operands;
 use mirecs_engine::ir::{Block, Function, Inst, InstFlags, VirtReg};
 use mirecs_engine::table::{Id, Span, refill};
 use mirecs_engine::target::{MaskEffect, Opcode, OpcodeFlags, Target};
-use regalloc2::VReg;
+use regalloc2::{OperandPos, VReg};
 
 use super::Algorithm;
 use super::problem::{Clobbers, Constraint, NO_INST, Node, NodeId, Origin, Problem, StepKind};
@@ -78,6 +78,10 @@ struct Poser<'a> {
     filled: RegSet,
     /// The registers that the current step reads.
     read: RegSet,
+    /// When the current instruction reads the registers that are not tied.
+    untied_reads: OperandPos,
+    /// Some register so far has a narrow class.
+    has_narrow: bool,
     /// The last call's mask, with the registers that it destroys.
     last_mask: Option<(MaskEffect, RegSet, Clobbers)>,
 }
@@ -98,9 +102,20 @@ pub(super) fn pose(
     scratch.fixed.clear();
     scratch.written.clear();
     let (target, registers) = (function.target(), Registers::of(function.triple.arch));
-    let (filled, read, last_mask) = Default::default();
-    let mut poser =
-        Poser { function, target, registers, algorithm, problem, scratch, filled, read, last_mask };
+    let (filled, read, has_narrow, last_mask) = Default::default();
+    let mut poser = Poser {
+        function,
+        target,
+        registers,
+        algorithm,
+        problem,
+        scratch,
+        filled,
+        read,
+        untied_reads: OperandPos::Early,
+        has_narrow,
+        last_mask,
+    };
     poser.count_entries(cfg)?;
     for &block in cfg.order() {
         poser.block(block)?;
@@ -244,6 +259,7 @@ impl Poser<'_> {
     /// Makes `reg` a name for `value`.
     #[inline]
     fn name(&mut self, inst: Inst, reg: VirtReg, class: &Class, value: VReg) -> Outcome {
+        self.has_narrow |= class.is_narrow;
         if class.bank != Bank::Int {
             self.problem.vector_bytes = self.problem.vector_bytes.max(class.value_bytes);
         }

@@ -41,6 +41,10 @@ impl Poser<'_> {
     pub(super) fn instruction(&mut self, inst: Inst, first: usize) -> Outcome<u32> {
         let (function, mut mask) = (self.function, None);
         let infos = self.target.descriptor(function.opcode(inst)).operands();
+        // In AArch64's `str x0, [x1], #8` and its like, the data may not share the base's register.
+        let writes_back = infos.first().is_some_and(|def| def.is_early_clobber())
+            && infos.iter().any(|info| info.tied_to() == Some(0));
+        self.untied_reads = if writes_back { OperandPos::Late } else { OperandPos::Early };
         for (index, operand) in function.operands(inst).enumerate() {
             match operand {
                 Operand::Reg(operand) => {
@@ -67,6 +71,7 @@ impl Poser<'_> {
         let opcode = self.function.opcode(inst);
         let (infos, name) =
             (self.target.descriptor(opcode).operands(), self.target.opcode_name(opcode));
+        self.untied_reads = OperandPos::Early;
         let returns = flags.contains(OpcodeFlags::RETURN);
         if returns && (!flags.contains(OpcodeFlags::BARRIER) || flags.contains(OpcodeFlags::BRANCH))
         {
@@ -130,32 +135,20 @@ impl Poser<'_> {
 
     #[inline(always)]
     fn read_virtual(&mut self, site: Site, reg: VirtReg) -> Outcome {
-        let class = self.class_of(site.inst, reg)?;
         self.require_low_part(site.inst, site.operand.sub)?;
         if site.operand.flags.contains(RegFlags::UNDEF) {
-            return Ok(());
+            return self.class_of(site.inst, reg).map(drop);
         }
         let value = self.value_of(site.inst, reg)?;
-        let place = match site.tied_to() {
-            Some(def) => self.tie(site, def, class.bank)?,
-            None if class.is_narrow => self.narrow(site, class.bank)?,
-            None => OperandConstraint::Reg,
+        let (place, position) = match site.tied_to() {
+            Some(def) => (self.tie(site, def, value.class())?, OperandPos::Early),
+            None if self.has_narrow && self.class_of(site.inst, reg)?.is_narrow => {
+                (self.narrow(site, value.class())?, self.untied_reads)
+            }
+            None => (OperandConstraint::Reg, self.untied_reads),
         };
-        let constraint = Constraint::new(value, place, OperandKind::Use, OperandPos::Early);
-        self.problem.constraints.push(constraint);
-        if site.tied_to().is_none() && self.writes_back_early(site) {
-            let late = Constraint::new(value, place, OperandKind::Use, OperandPos::Late);
-            *self.problem.constraints.last_mut().expect("it was just pushed") = late;
-        }
+        self.problem.constraints.push(Constraint::new(value, place, OperandKind::Use, position));
         Ok(())
-    }
-
-    /// Whether the instruction is like AArch64's `str x0, [x1], #8`, whose data may not share the base's register.
-    #[inline]
-    fn writes_back_early(&self, site: Site) -> bool {
-        let infos = self.target.descriptor(self.function.opcode(site.inst)).operands();
-        infos.first().is_some_and(|def| def.is_early_clobber())
-            && infos.iter().any(|info| info.tied_to() == Some(0))
     }
 
     /// The constraint of the virtual register that operand `def` defines.
