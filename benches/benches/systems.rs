@@ -2,6 +2,7 @@
 //!
 //! A benchmark is named `INPUT/PART`, and its throughput is in instructions read.
 
+use std::collections::HashSet;
 use std::hint::black_box;
 use std::time::Duration;
 use std::{fs, io};
@@ -53,6 +54,22 @@ fn sample(criterion: &mut Criterion) {
     }
 }
 
+/// The schedules that suit a function's stage, the usual one first.
+fn schedules(function: &Function) -> Vec<(&'static str, Pipeline)> {
+    if function.properties.is_ssa {
+        return vec![
+            ("schedule-to-sunk", Pipeline::new([Pass::Verify, Pass::Sink])),
+            ("schedule-to-allocated", Pipeline::new([Pass::Allocate, Pass::LayOutFrame])),
+        ];
+    }
+    let standard = |emit| Pipeline::new(Pass::standard(function.triple.arch)).with_emit(emit);
+    vec![
+        ("schedule-to-mir", standard(Emit::Mir)),
+        ("schedule-to-ranges", standard(Emit::Ranges)),
+        ("schedule-to-object", standard(Emit::Code)),
+    ]
+}
+
 fn every_part(criterion: &mut Criterion, name: &str, text: &str) {
     let (module, functions) = mir::read(name, text, None).unwrap();
     let mut group = criterion.benchmark_group(name);
@@ -61,32 +78,26 @@ fn every_part(criterion: &mut Criterion, name: &str, text: &str) {
         functions.iter().map(Function::inst_count).sum::<usize>() as u64,
     ));
 
-    let is_ssa = functions[0].properties.is_ssa;
-    let passes =
-        if is_ssa { vec![Pass::Verify, Pass::Sink] } else { Pass::standard(module.triple().arch) };
-    let (pipeline, batch) = (Pipeline::new(passes), Text::new(&module));
+    let batch = Text::new(&module);
     let compile = |workers: &mut Workers| batch.compile(workers, &mut io::sink()).unwrap();
-
-    // A system is timed within its schedule, on the functions and analyses that it really gets.
-    let mut timed = Workers::new(pipeline.clone().with_timing(true));
-    compile(&mut timed);
-    for (system, _) in timed.timings().iter() {
-        group.bench_function(system, |bencher| {
-            bencher.iter_custom(|runs| spent(&mut timed, runs, compile, |part| part == system));
-        });
-    }
-    for (part, emit) in [("schedule-to-mir", Emit::Mir), ("schedule-to-ranges", Emit::Ranges)] {
-        if is_ssa && emit == Emit::Ranges {
-            continue;
+    let (schedules, mut measured) = (schedules(&functions[0]), HashSet::new());
+    for (schedule, pipeline) in &schedules {
+        let mut workers = Workers::new(pipeline.clone().with_timing(true));
+        compile(&mut workers);
+        // A system is timed within its schedule, on the functions and analyses that it really gets.
+        for (system, _) in workers.timings().iter().filter(|&(system, _)| measured.insert(system)) {
+            group.bench_function(system, |bencher| {
+                bencher
+                    .iter_custom(|runs| spent(&mut workers, runs, compile, |part| part == system));
+            });
         }
-        let mut workers = Workers::new(pipeline.clone().with_emit(emit).with_timing(true));
         let is_system = |part: &str| !matches!(part, "parse" | "print");
-        group.bench_function(part, |bencher| {
+        group.bench_function(*schedule, |bencher| {
             bencher.iter_custom(|runs| spent(&mut workers, runs, compile, is_system));
         });
     }
 
-    let mut workers = Workers::new(pipeline);
+    let mut workers = Workers::new(schedules[0].1.clone());
     group.bench_function("text-to-text", |bencher| {
         bencher.iter(|| {
             let module = mir::Module::read(name, text.as_bytes(), None).unwrap();
