@@ -306,7 +306,15 @@ impl Walk<'_> {
                     let value = self.values.fixed(Definition::Constant(old & keep | bits));
                     self.write(at, root.into(), value);
                 }
-                _ => self.forget_registers(at, bit(root)),
+                _ => {
+                    let old = self.get(root.into());
+                    match program.insertions[row as usize].0.trailing_ones() {
+                        kept @ 16.. if old != Value::UNKNOWN => {
+                            self.store(at, root.into(), old, if kept < 32 { 2 } else { 4 }, false)
+                        }
+                        _ => self.forget_registers(at, bit(root)),
+                    }
+                }
             },
             Action::Overwrite(extent) => {
                 program.slots.within(extent).for_each(|(slot, kept)| self.truncate(at, slot, kept))

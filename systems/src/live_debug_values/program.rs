@@ -5,7 +5,7 @@ use mirecs_engine::ir::Block;
 use mirecs_engine::table::{Id, Span};
 use mirecs_engine::target::{MaskEffect, RootReg};
 
-use super::locations::{Anchors, Point, VariableId};
+use super::locations::{Anchors, FrameAddress, Point, VariableId};
 use super::slots::{Extent, Slots};
 use super::state::Item;
 use super::values::Value;
@@ -144,6 +144,8 @@ pub(super) struct Program {
     pub variables: Variables,
     /// The registers that have an entry value, with it.
     pub arguments: Vec<(RootReg, Value)>,
+    /// Once this is dead, a pointer of unknown origin may dangle.
+    pub lowest_local: Option<FrameAddress>,
     /// Items are registers, slots, variables and references, in that order. This is where the variables end.
     pub variables_end: usize,
     pub item_count: usize,

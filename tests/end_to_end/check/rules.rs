@@ -375,3 +375,46 @@ fn aarch64_has_constants_in_pieces_and_no_name_for_its_zero_register() {
         RET $lr ; wrong";
     judge("aarch64", "", body);
 }
+
+#[test]
+fn a_home_behind_a_saved_pointer_dies_with_the_frame() {
+    let body = "$sp = frame-setup SUBXri $sp, 16, 0
+        $x8 = ADDXri $sp, 8, 0
+        early-clobber $sp = STRXpre $x8, $sp, -16
+        early-clobber $sp, $x9 = LDRXpost $sp, 16
+        DBG_VALUE $x9, 0, x, ()
+        $sp = frame-destroy ADDXri $sp, 16, 0
+        RET undef $lr ; wrong";
+    let frame = "frameInfo: { stackSize: 16 }\nstack:\n  - { id: 0, offset: -8, size: 8 }\n";
+    judge("aarch64", frame, body);
+}
+
+#[test]
+fn an_insertion_keeps_the_bytes_below_it() {
+    let body = "$x8 = LDRXui $x0, 0
+        DBG_VALUE $w8, $noreg, narrow, ()
+        $x8 = MOVKXi $x8, 1, 32
+        RET undef $lr ; lost";
+    judge("aarch64", "", body);
+}
+
+#[test]
+fn the_last_member_of_a_bundle_may_overwrite_a_place() {
+    x86("$rax = UNKNOWN
+        DBG_VALUE $rax, $noreg, x, ()
+        BUNDLE implicit-def $rax, implicit-def $rcx {
+        $rcx = UNKNOWN
+        $rax = UNKNOWN
+        }
+        RET64");
+}
+
+#[test]
+fn a_reference_to_a_store_into_a_local_is_the_stored_value() {
+    let body = "PROLOGUE
+        $rax = UNKNOWN
+        MOV64mr [rsp+8], $rax, debug-instr-number 1 :: (store (s64) into %stack.1)
+        - DBG_INSTR_REF x, (@@arg, 0), dbg-instr-ref(1, 1000000)
+        RET64 ; lost";
+    judge("x86_64", &format!("debugInstrRef: true\n{FRAME}"), body);
+}

@@ -3,6 +3,7 @@
 use mirecs_engine::debug::{DebugLoc, DebugValue, Node, Op, dw};
 use mirecs_engine::ir::{Inst, Operand};
 use mirecs_engine::table::Id;
+use mirecs_engine::target::effects::{Effect, Stored, effects};
 use mirecs_engine::target::{Opcode, RegPart};
 use smallvec::SmallVec;
 
@@ -350,7 +351,7 @@ impl Decoder<'_> {
             let site = Site::of(self.function, inst, target.operand)
                 .filter(|site| site.bytes().offset == target.bytes.offset);
             let from = site
-                .and_then(|site| self.defined_at(site))
+                .and_then(|site| self.defined_at(inst, site))
                 .unwrap_or(Source::Fixed(Value::UNKNOWN));
             self.emit(at, Action::Name { reference, from });
             for (variable, operand) in self.scratch.references.waiters(reference) {
@@ -363,17 +364,34 @@ impl Decoder<'_> {
     }
 
     #[inline]
-    fn defined_at(&mut self, site: Site) -> Option<Source> {
+    fn defined_at(&mut self, inst: Inst, site: Site) -> Option<Source> {
         let (address, bytes) = match site {
             Site::Register(part) => return Some(self.described_register(part)),
             Site::Zero => return Some(Source::Fixed(self.values.fixed(Definition::Constant(0)))),
-            Site::Stored { bytes } => (self.last_private_store?, bytes),
+            Site::Stored { bytes } => match self.last_private_store {
+                Some(address) => (address, bytes),
+                None => return self.stored_in_local(inst),
+            },
             Site::Object { object, bytes } => {
                 Private::of(&self.function.frame[object])?;
                 (self.scratch.layout.address_of(self.function, object)?, bytes)
             }
         };
         Some(Source::Cell(self.program.slots.access(address, bytes, true)))
+    }
+
+    /// The register that `inst` stores into the frame outside any slot, if it still holds that value afterwards.
+    #[cold]
+    fn stored_in_local(&mut self, inst: Inst) -> Option<Source> {
+        let mut stored = None;
+        effects(self.function, inst, |effect| {
+            if let Effect::Store { value: Stored::Register(reg), address, .. } = effect {
+                stored = Some((reg, address));
+            }
+        });
+        let (reg, address) = stored.filter(|_| self.function.defs(inst).next().is_none())?;
+        self.frame_address(address.base, address.offset).filter(|_| !address.indexed)?;
+        self.low_root(reg).map(|root| self.register(root))
     }
 
     /// Holds a place at the start of the function for the assignment of each variable that a stack object names.

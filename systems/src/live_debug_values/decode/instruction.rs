@@ -108,7 +108,7 @@ impl Decoder<'_> {
 
     /// The root of a register that starts at its first byte.
     #[inline]
-    fn low_root(&self, reg: PhysReg) -> Option<RootReg> {
+    pub(super) fn low_root(&self, reg: PhysReg) -> Option<RootReg> {
         self.function.target().reg_part(reg).filter(|part| part.offset == 0).map(|part| part.root)
     }
 
@@ -122,7 +122,7 @@ impl Decoder<'_> {
     }
 
     #[inline]
-    fn frame_address(&self, reg: PhysReg, offset: i64) -> Option<FrameAddress> {
+    pub(super) fn frame_address(&self, reg: PhysReg, offset: i64) -> Option<FrameAddress> {
         self.frame.address_in(self.low_root(reg)?)?.plus(offset)
     }
 

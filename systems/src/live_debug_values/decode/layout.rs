@@ -86,6 +86,15 @@ impl Layout {
         self.accessed_at[object.index()] = start;
     }
 
+    /// Where the lowest of the function's own objects that a pointer can reach starts.
+    pub(super) fn lowest_local(&self, function: &Function) -> Option<FrameAddress> {
+        let locals = function.frame.objects.iter().enumerate();
+        let locals = locals.filter(|(_, object)| !object.is_fixed && Private::of(object).is_none());
+        let addresses =
+            locals.filter_map(|(index, _)| self.address_of(function, FrameIndex::new(index)));
+        addresses.min_by_key(|address| address.offset)
+    }
+
     /// Where an object starts.
     pub(super) fn address_of(
         &self,

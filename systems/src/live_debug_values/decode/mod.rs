@@ -106,6 +106,7 @@ impl Scratch {
             if !callees_pop && decoder.lowers_stack_in_body && decoder.returns_too_low {
                 callees_pop = true;
             } else if decoder.loops_keep_the_frame(attempt >= ATTEMPTS) {
+                decoder.program.lowest_local = decoder.scratch.layout.lowest_local(function);
                 return decoder.finish();
             }
         }
@@ -185,6 +186,11 @@ impl Decoder<'_> {
                 }
             }
             let after = Point::before(group_end);
+            // No debugger stops in the group after its last member's writes, unless that is a call.
+            let is_last = is_grouped && row + 1 == group_end;
+            if is_last && !flags.contains(OpcodeFlags::CALL) {
+                self.emit(after, Action::EndGroup);
+            }
             match opcode {
                 Opcode::DBG_VALUE | Opcode::DBG_VALUE_LIST | Opcode::DBG_INSTR_REF => {
                     self.assignment(inst, after)
@@ -219,10 +225,10 @@ impl Decoder<'_> {
                     self.definitions(inst, after);
                 }
             }
-            if is_grouped && row + 1 == group_end {
-                is_grouped = false;
+            if is_last && flags.contains(OpcodeFlags::CALL) {
                 self.emit(after, Action::EndGroup);
             }
+            is_grouped &= !is_last;
         }
         (self.unwritten, self.constants) = (0, 0);
         self.scratch.recent_reads.settle_all();

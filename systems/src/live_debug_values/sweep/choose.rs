@@ -170,6 +170,8 @@ impl Walk<'_> {
                     .is_within_reach(address, shape.reads_memory)
                     .then_some(Place::Address(address));
             }
+            Definition::Constant(_) | Definition::Entry(_) => {}
+            _ if shape.reads_memory && self.may_dangle(operand) => return None,
             _ => {}
         }
         if let Some((cell, place)) =
@@ -186,6 +188,14 @@ impl Walk<'_> {
             }
             _ => None,
         }
+    }
+
+    /// Whether the function's locals are dead, so that an unknown pointer in `operand` must not be followed.
+    #[cold]
+    fn may_dangle(&mut self, operand: Item) -> bool {
+        let Some(local) = self.solution.program.lowest_local else { return false };
+        self.sweep.may_dangle.push(self.sweep.owners[operand.index()]);
+        !self.is_within_reach(local, true)
     }
 
     fn is_within_reach(&mut self, address: FrameAddress, must_be_alive: bool) -> bool {

@@ -76,6 +76,8 @@ pub(super) struct Sweep {
     watchers: Lists,
     progress: Vec<Progress>,
     stale: Vec<VariableId>,
+    /// The variables that are read through a pointer which may lead into the frame.
+    may_dangle: Vec<VariableId>,
     ops: Vec<Op>,
     /// What the next two were worked out for.
     triple: Option<Triple>,
@@ -109,6 +111,7 @@ impl Sweep {
         self.holders.reset(cell_count, values.len());
         self.watchers.reset(program.variables_end, cell_count + values.len() + 1);
         self.stale.clear();
+        self.may_dangle.clear();
         let usual_ranges = program.sources.len() + program.sources.len() / 2;
         locations.ranges.reserve(usual_ranges);
         locations.places.reserve(usual_ranges);
@@ -297,6 +300,8 @@ impl Walk<'_> {
         };
         if reach(&old) != reach(&frame) {
             self.wake(Watched::Frame, false);
+            let Sweep { may_dangle, progress, stale, .. } = &mut *self.sweep;
+            may_dangle.drain(..).for_each(|it| progress[it.index()].make_stale(it, stale));
         }
     }
 }
