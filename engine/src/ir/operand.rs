@@ -227,7 +227,9 @@ impl Operand {
 pub(super) enum Kind {
     Physical,
     Virtual,
+    /// The top byte is the definition that it is tied to.
     TiedPhysical,
+    WideTiedPhysical,
     TiedVirtual,
     Imm,
     WideImm,
@@ -241,7 +243,9 @@ pub(super) enum Kind {
     LiveOut,
     Metadata,
     Expression,
+    /// The low byte is the operand.
     ValueRef,
+    WideValueRef,
     Cfi,
     Opaque,
 }
@@ -369,13 +373,17 @@ impl Operands {
         let (kind, payload) = match operand {
             Operand::Reg(RegOperand { reg, sub, tied_def, .. }) => {
                 let (kind, tied_kind, number) = match reg {
-                    Reg::Physical(reg) => (Kind::Physical, Kind::TiedPhysical, reg.0.into()),
+                    Reg::Physical(reg) => (Kind::Physical, Kind::WideTiedPhysical, reg.0.into()),
                     Reg::Virtual(reg) => (Kind::Virtual, Kind::TiedVirtual, reg.0),
                 };
                 let packed = number << 8 | u32::from(sub.0);
-                tied_def.map_or((kind, packed), |def| {
-                    (tied_kind, spill(u64::from(def) << 32 | u64::from(packed)))
-                })
+                match tied_def {
+                    None => (kind, packed),
+                    Some(def @ ..256) if kind == Kind::Physical => {
+                        (Kind::TiedPhysical, u32::from(def) << 24 | packed)
+                    }
+                    Some(def) => (tied_kind, spill(u64::from(def) << 32 | u64::from(packed))),
+                }
             }
             Operand::Imm(value) => match i32::try_from(value) {
                 Ok(narrow) => (Kind::Imm, narrow as u32),
@@ -391,9 +399,13 @@ impl Operands {
             Operand::LiveOut(id) => (Kind::LiveOut, id.0),
             Operand::Metadata(id) => (Kind::Metadata, id.0),
             Operand::Expression(id) => (Kind::Expression, id.0),
-            Operand::ValueRef(value) => {
-                (Kind::ValueRef, spill(u64::from(value.number.0) << 32 | u64::from(value.operand)))
+            Operand::ValueRef(value) if value.number.0 >> 24 == 0 && value.operand >> 8 == 0 => {
+                (Kind::ValueRef, value.number.0 << 8 | value.operand)
             }
+            Operand::ValueRef(value) => (
+                Kind::WideValueRef,
+                spill(u64::from(value.number.0) << 32 | u64::from(value.operand)),
+            ),
             Operand::Cfi(id) => (Kind::Cfi, id.0),
             Operand::Opaque(id) => (Kind::Opaque, id.0),
         };
@@ -410,8 +422,8 @@ impl Operands {
     #[inline(always)]
     pub(super) fn physical(&self, row: usize) -> Option<PhysReg> {
         let packed = match self.rows.kind[row] {
-            Kind::Physical => self.rows.payload[row],
-            Kind::TiedPhysical => self.wide[self.rows.payload[row] as usize] as u32,
+            Kind::Physical | Kind::TiedPhysical => self.rows.payload[row],
+            Kind::WideTiedPhysical => self.wide[self.rows.payload[row] as usize] as u32,
             _ => return None,
         };
         (packed as u8 == 0).then_some(PhysReg((packed >> 8) as u16))
@@ -439,7 +451,8 @@ impl Operands {
         match self.rows.kind[row] {
             Kind::Physical => register(false, payload, None),
             Kind::Virtual => register(true, payload, None),
-            Kind::TiedPhysical => register(false, wide() as u32, Some((wide() >> 32) as u16)),
+            Kind::TiedPhysical => register(false, payload, Some((payload >> 24) as u16)),
+            Kind::WideTiedPhysical => register(false, wide() as u32, Some((wide() >> 32) as u16)),
             Kind::TiedVirtual => register(true, wide() as u32, Some((wide() >> 32) as u16)),
             Kind::Imm => Operand::Imm((payload as i32).into()),
             Kind::WideImm => Operand::Imm(wide() as i64),
@@ -453,7 +466,8 @@ impl Operands {
             Kind::LiveOut => Operand::LiveOut(CustomMaskId(payload)),
             Kind::Metadata => Operand::Metadata(Node(payload)),
             Kind::Expression => Operand::Expression(Expression(payload)),
-            Kind::ValueRef => {
+            Kind::ValueRef => Operand::ValueRef(ValueRef::new(payload >> 8, payload & 0xff)),
+            Kind::WideValueRef => {
                 Operand::ValueRef(ValueRef::new((wide() >> 32) as u32, wide() as u32))
             }
             Kind::Cfi => Operand::Cfi(CfiId(payload)),
