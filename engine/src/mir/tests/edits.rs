@@ -94,3 +94,22 @@ fn a_function_with_no_text_behind_it_gets_an_ir_document() {
     assert_eq!((&read.metadata.strings[variable.name], variable.bits), ("x", 32));
     assert_eq!(read.subprogram, Some(variable.scope));
 }
+
+#[test]
+fn an_operand_is_the_same_on_either_side_of_its_rows_capacity() {
+    use crate::debug::ValueRef;
+    use crate::ir::RegOperand;
+    use crate::target::PhysReg;
+
+    let tied = |def| {
+        let read = Operand::read(PhysReg(u16::MAX)).as_reg().unwrap();
+        Operand::Reg(RegOperand { tied_def: Some(def), ..read })
+    };
+    let references = [(0xff_ffff, 255), (1 << 24, 0), (1, 256), (1, ValueRef::MEMORY_OPERAND)];
+    let references = references.map(|(number, at)| Operand::ValueRef(ValueRef::new(number, at)));
+    let operands = [&references[..], &[0, 255, 256].map(tied)].concat();
+    let mut function = function(X86, &file("", "bb.0:"));
+    let row = function.new_row(Opcode::KILL, &operands);
+    let inst = function.push(row);
+    assert_eq!(function.operands(inst).collect::<Vec<_>>(), operands);
+}
