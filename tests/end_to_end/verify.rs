@@ -4,12 +4,16 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use mirecs::engine::ir::{Block, Edge, FrameIndex, Function, Inst, InstFlags, Operand, VirtReg};
+use mirecs::engine::ir::{Reg, RegFlags};
 use mirecs::engine::mir::{self, Module};
+use mirecs::engine::table::Id;
 use mirecs::engine::target::{Opcode, PhysReg, Triple};
 use mirecs::systems::verify::{Rule, Verifier};
 use mirecs::text::{Error, Problem, Text};
 use mirecs::{Emit, Pass, Pipeline, Report, Workers};
+use mirecs_tests::Flavour;
 use mirecs_tests::paths::{fixture, workspace};
+use mirecs_tests::sinking::random_module;
 
 /// The rules that the reader enforces.
 const READER_RULES: [&str; 4] =
@@ -132,4 +136,54 @@ fn a_built_instruction_needs_its_implicit_operands() {
         function.set_row(Inst(0), row);
     };
     assert_eq!(broken_by(set_opcode), ["implicit-operand"; 4]);
+}
+
+/// The same kind of operand with another value, which may not exist.
+fn altered(operand: Operand, rng: &mut fastrand::Rng) -> Operand {
+    let mut other = |old: u32| [old + 1, old / 2, rng.u32(..400), 5000][rng.usize(..4)];
+    match operand {
+        Operand::Reg(mut register) => {
+            match (other(0) % 5, &mut register.reg) {
+                (2, _) => register.sub.0 = other(0) as u8,
+                (3, _) => register.flags ^= RegFlags::LAST,
+                (4, _) => register.flags ^= RegFlags::RENAMABLE,
+                (_, Reg::Physical(reg)) => reg.0 = other(reg.0.into()) as u16,
+                (_, Reg::Virtual(reg)) => reg.0 = other(reg.0),
+            }
+            Operand::Reg(register)
+        }
+        Operand::Imm(_) => Operand::Imm(other(2).into()),
+        Operand::Block(id) => Operand::Block(Id::new(other(id.0) as usize)),
+        Operand::Symbol(id) => Operand::Symbol(Id::new(other(id.0) as usize)),
+        Operand::Metadata(id) => Operand::Metadata(Id::new(other(id.0) as usize)),
+        Operand::Expression(id) => Operand::Expression(Id::new(other(id.0) as usize)),
+        _ => operand,
+    }
+}
+
+#[test]
+fn a_verifier_that_knows_the_patterns_finds_what_a_new_one_finds() {
+    let (mut rng, mut rejected) = (fastrand::Rng::with_seed(1), 0);
+    for flavour in [Flavour::X86, Flavour::A64] {
+        let sample = fs::read_to_string(fixture(format!("sample/{flavour}.mir"))).unwrap();
+        let texts = (0..5).map(|seed| random_module(flavour, seed == 0, seed)).chain([sample]);
+        let mut practised = Verifier::default();
+        for original in texts.flat_map(|text| mir::read("f.mir", &text, None).unwrap().1) {
+            assert_eq!(practised.verify(&original), Ok(()));
+            for inst in original.all_insts() {
+                for chosen in 0..original.operand_count(inst) {
+                    let mut mutant = original.clone();
+                    mutant.map_operands(inst, |at, old| {
+                        if at == chosen { altered(old, &mut rng) } else { old }
+                    });
+                    // The last operands of the table always go the long way.
+                    mutant.new_row(original.opcode(inst), &[Operand::Imm(0); 8]);
+                    let verdict = Verifier::default().verify(&mutant);
+                    assert_eq!(practised.verify(&mutant), verdict);
+                    rejected += usize::from(verdict.is_err());
+                }
+            }
+        }
+    }
+    assert!(rejected > 1000, "{rejected}");
 }

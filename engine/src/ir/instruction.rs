@@ -253,7 +253,7 @@ impl Function {
     }
 
     #[inline]
-    fn operand_rows(&self, inst: Inst) -> std::ops::Range<usize> {
+    pub(super) fn operand_rows(&self, inst: Inst) -> std::ops::Range<usize> {
         let first = self.insts.first_operand[inst.index()].index();
         first..first + self.operand_count(inst)
     }
@@ -304,6 +304,12 @@ impl Function {
     #[inline]
     fn extra(&self, inst: Inst) -> Option<usize> {
         (self.insts.extra[inst.index()] as usize).checked_sub(1)
+    }
+
+    /// Whether an instruction may have a number, memory operands or annotations.
+    #[inline]
+    pub fn has_extras(&self, inst: Inst) -> bool {
+        self.extra(inst).is_some()
     }
 
     /// An instruction's `debug-instr-number`.

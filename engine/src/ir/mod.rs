@@ -13,6 +13,7 @@ mod instruction;
 mod kept;
 mod memory;
 mod operand;
+mod packed;
 mod records;
 mod rewrite;
 mod strings;
@@ -29,6 +30,7 @@ pub use operand::{
     CustomMaskId, Literal, LiteralId, Operand, OperandId, Referent, Reg, RegFlags, RegOperand,
     Symbol, SymbolId, VirtReg,
 };
+pub use packed::{OperandPattern, PackedOperands};
 pub use records::{Annotations, ArgumentRegister, CalledGlobal, PrefetchTarget};
 pub use rewrite::Rewrite;
 pub use strings::{Str, Strings};

@@ -310,6 +310,11 @@ impl Operands {
         self.rows.kind.len()
     }
 
+    #[inline(always)]
+    pub(super) fn columns(&self) -> (&[Kind], &[RegFlags], &[u32]) {
+        (&self.rows.kind, &self.rows.flags, &self.rows.payload)
+    }
+
     pub(super) fn clear(&mut self) {
         self.rows.clear();
         self.wide.clear();

@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::effects::is_entered_abruptly;
 use super::reset;
 use crate::cfg::Cfg;
+use crate::uses::is_debug;
 
 /// Keeps the searches for all of a function's debug users linear in its size.
 /// A search that runs out gives up, which costs a location but never gives a wrong one.
@@ -90,7 +91,8 @@ impl Assignments {
                 self.may_leave_early.extend(cfg.predecessors(block).iter().map(|it| it.index()));
             }
             for inst in function.insts(block) {
-                if let Some(value) = function.debug_value(inst)
+                if is_debug(function.opcode(inst))
+                    && let Some(value) = function.debug_value(inst)
                     && self.nodes.contains(&value.variable)
                     && let Some(&id) = self.variables.get(&variable(function, inst, value.variable))
                 {

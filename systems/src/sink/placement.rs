@@ -66,7 +66,7 @@ impl Placer {
                 continue;
             }
             for inst in function.insts(block).rev() {
-                if !is_debug(function.opcode(inst))
+                if self.may_leave(function, analyses.uses, coalescer, inst)
                     && let Some(users) = self.users(function, analyses.uses, coalescer, inst)
                     && let Some(to) = self.destination(function, inst, users)
                     && self.pays(function, analyses, Move { inst, from, to })
@@ -76,6 +76,25 @@ impl Placer {
                 }
             }
         }
+    }
+
+    /// A quick test that most instructions fail: the first operand is a virtual result, first used further down.
+    #[inline(always)]
+    fn may_leave(
+        &self,
+        function: &Function,
+        uses: &UseLists,
+        coalescer: &Coalescer,
+        inst: Inst,
+    ) -> bool {
+        let result = function.operand(inst, 0).and_then(virtual_operand).filter(|it| it.1.is_def());
+        let readers =
+            result.and_then(|(reg, _)| coalescer.names(reg).last()).map(|reg| uses.uses(reg));
+        readers.is_some_and(|readers| {
+            readers.first().is_none_or(|first| {
+                self.home(first.inst) > self.home(inst) || is_phi(function.opcode(first.inst))
+            })
+        })
     }
 
     /// The first and last site that need a result of `inst`, if there are some and all lie below it.

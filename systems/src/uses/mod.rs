@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bevy_ecs::prelude::*;
 use fixedbitset::FixedBitSet;
-use mirecs_engine::ir::{Block, Function, Inst, Operand, Reg, RegOperand, VirtReg};
+use mirecs_engine::ir::{Block, Function, Inst, Operand, Reg, RegFlags, RegOperand, VirtReg};
 use mirecs_engine::table::{Groups, Id};
 use mirecs_engine::target::{Opcode, PhysReg};
 
@@ -201,14 +201,11 @@ impl UseListBuilder {
         for inst in function.all_insts() {
             let first = self.mentions.len();
             let reads = if is_debug(function.opcode(inst)) { List::DebugUsers } else { List::Uses };
-            for (index, operand) in function.operands(inst).enumerate() {
-                if let Some((reg, details)) = virtual_operand(operand) {
-                    let list = if details.is_def() { List::Definitions } else { reads };
-                    let mention = Mention { inst, operand: index as u32 };
-                    self.mentions.push((list.of(reg) as u32, mention));
-                    register_count = register_count.max(reg.index() + 1);
-                }
-            }
+            function.each_virtual(inst, |index, reg, flags| {
+                let list = if flags.contains(RegFlags::DEF) { List::Definitions } else { reads };
+                self.mentions.push((list.of(reg) as u32, Mention { inst, operand: index as u32 }));
+                register_count = register_count.max(reg.index() + 1);
+            });
             if matches!(reads, List::DebugUsers) && self.mentions.len() > first + 1 {
                 self.debug_operands.extend(self.mentions.drain(first..));
                 self.debug_operands.sort_unstable_by_key(|&(list, _)| list);

@@ -2,7 +2,7 @@
 
 use mirecs_engine::ir::{Inst, Operand};
 use mirecs_engine::table::{Id, refill};
-use mirecs_engine::target::{Arch, OpcodeFlags};
+use mirecs_engine::target::{Arch, Opcode, OpcodeFlags};
 
 use super::rules::{Check, Rule};
 use super::{aarch64, x86};
@@ -16,6 +16,15 @@ struct Pseudo {
     inst: Inst,
     opens: bool,
     bytes: i64,
+}
+
+/// What opens a call frame, and what closes it.
+#[inline(always)]
+pub(super) fn opcodes(arch: Arch) -> [Opcode; 2] {
+    match arch {
+        Arch::X86_64 => x86::CALL_FRAME,
+        Arch::AArch64 => aarch64::CALL_FRAME,
+    }
 }
 
 #[derive(Default)]
@@ -36,10 +45,7 @@ impl CallFrames {
 
     #[inline(always)]
     pub(super) fn note(&mut self, check: &Check, inst: Inst) {
-        let [open, close] = match check.target.arch() {
-            Arch::X86_64 => x86::CALL_FRAME,
-            Arch::AArch64 => aarch64::CALL_FRAME,
-        };
+        let [open, close] = opcodes(check.target.arch());
         let opcode = check.function.opcode(inst);
         if opcode == open || opcode == close {
             let number =

@@ -55,7 +55,13 @@ impl DebugInstructions {
         self.demands.extend(expressions.map(|id| Demand::of(&function.expressions[id])));
     }
 
+    /// Whether the expression with this id exists, is well formed and takes just so many values.
     #[inline(always)]
+    pub(super) fn takes_exactly(&self, expression: u32, values: u32) -> bool {
+        let demand = self.demands.get(expression as usize);
+        demand.is_some_and(|demand| !demand.is_malformed && demand.values.max(1) == values)
+    }
+
     pub(super) fn check(&self, check: &mut Check, inst: Inst, identities: &mut Identities) {
         let function = check.function;
         let opcode = function.opcode(inst);

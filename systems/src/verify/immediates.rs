@@ -1,7 +1,7 @@
 //! Immediates in addresses fit their encodings.
 
 use mirecs_engine::ir::{Inst, Operand};
-use mirecs_engine::target::{Arch, PhysReg, Target};
+use mirecs_engine::target::{Arch, Opcode, PhysReg, Target};
 
 use super::rules::{Check, Rule};
 use super::{aarch64, x86};
@@ -39,10 +39,12 @@ impl Immediates {
         }
     }
 
+    pub(super) fn apply_to(&mut self, target: &Target, opcode: Opcode) -> bool {
+        !matches!(self.form(target, opcode), AddressForm::None)
+    }
+
     #[inline(always)]
-    pub(super) fn check(&mut self, check: &mut Check, inst: Inst) {
-        let (function, target) = (check.function, check.target);
-        let opcode = function.opcode(inst);
+    fn form(&mut self, target: &Target, opcode: Opcode) -> AddressForm {
         let row = &mut self.rows[opcode.index()];
         if *row == 0 {
             self.forms.push(match target.arch() {
@@ -51,7 +53,13 @@ impl Immediates {
             });
             *row = self.forms.len() as u16;
         }
-        match self.forms[usize::from(*row) - 1] {
+        self.forms[usize::from(*row) - 1]
+    }
+
+    #[inline(always)]
+    pub(super) fn check(&mut self, check: &mut Check, inst: Inst) {
+        let function = check.function;
+        match self.form(check.target, function.opcode(inst)) {
             AddressForm::None => {}
             AddressForm::Offset { operand, min, max } => {
                 // An offset from a stack object is made to fit when the frame is laid out.

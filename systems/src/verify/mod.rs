@@ -13,6 +13,7 @@ mod identities;
 mod ids;
 mod immediates;
 mod operands;
+mod patterns;
 mod phis;
 mod physical;
 mod records;
@@ -21,8 +22,10 @@ mod rules;
 mod virtuals;
 mod x86;
 
+use std::mem;
+
 use bevy_ecs::prelude::*;
-use mirecs_engine::ir::{Block, Function, InstFlags, Operand, Reg};
+use mirecs_engine::ir::{Block, Function, Inst, InstFlags, Operand, Reg, RegOperand, VirtReg};
 use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg};
 
 use crate::Failure;
@@ -40,6 +43,7 @@ pub struct Verifier {
     debug: debug::DebugInstructions,
     identities: identities::Identities,
     immediates: immediates::Immediates,
+    patterns: patterns::Patterns,
     phis: phis::Phis,
     physical: physical::Liveness,
     records: records::Records,
@@ -72,6 +76,7 @@ impl Verifier {
         self.debug.begin(function);
         self.identities.begin();
         self.immediates.begin(check.target);
+        self.patterns.begin(check.target.arch());
         self.phis.begin();
         self.physical.begin(function);
         self.virtuals.begin(function);
@@ -83,33 +88,26 @@ impl Verifier {
     }
 
     fn walk_block(&mut self, check: &mut Check, block: Block) {
+        const UNUSUAL: InstFlags = InstFlags::BUNDLED_WITH_PREVIOUS
+            .union(InstFlags::BUNDLED_WITH_NEXT)
+            .union(InstFlags::NOCONVERGENT);
         let function = check.function;
         let mut first_terminator = None;
         let mut is_in_bundle = false;
         for inst in function.insts(block) {
-            let (opcode, flags) = (function.opcode(inst), function.flags(inst));
-            let is_debug = debug::is_debug(opcode);
-            if is_debug {
-                self.debug.check(check, inst, &mut self.identities);
-            } else {
-                let shape = Shape::of(check, inst);
-                self.instruction(check, block, &shape);
-                if shape.flags.contains(OpcodeFlags::TERMINATOR) {
-                    first_terminator.get_or_insert(inst);
-                }
+            let is_usual = !is_in_bundle && !function.flags(inst).intersects(UNUSUAL);
+            let is_terminator =
+                match is_usual.then(|| self.by_pattern(check, block, inst)).flatten() {
+                    Some(is_terminator) => is_terminator,
+                    None => self.in_full(check, block, inst, &mut is_in_bundle),
+                };
+            if is_terminator {
+                first_terminator.get_or_insert(inst);
             }
-            self.identities.note_instruction(check, inst);
-            frame::check_memory(check, inst);
-            records::check_instruction(check, inst);
-            if is_in_bundle != flags.contains(InstFlags::BUNDLED_WITH_PREVIOUS) {
-                control::report_broken_bundle(check, inst);
-            }
-            let was_in_bundle = is_in_bundle;
-            is_in_bundle = flags.contains(InstFlags::BUNDLED_WITH_NEXT);
-            // A bundle reads all that it reads before it writes anything.
-            if !is_in_bundle && (was_in_bundle || !is_debug) {
-                self.physical.step();
-                self.virtuals.step(block);
+            if function.has_extras(inst) {
+                self.identities.note_instruction(check, inst);
+                frame::check_memory(check, inst);
+                records::check_instruction(check, inst);
             }
         }
         if let Some(last) = function.insts(block).next_back().filter(|_| is_in_bundle) {
@@ -118,6 +116,86 @@ impl Verifier {
         if !check.has_unknown_id {
             self.control.check_exit(check, block, first_terminator);
         }
+    }
+
+    /// Checks an instruction whose pattern has passed before, and says whether it is a terminator.
+    /// With `None`, it has done nothing.
+    #[inline(always)]
+    fn by_pattern(&mut self, check: &mut Check, block: Block, inst: Inst) -> Option<bool> {
+        let function = check.function;
+        let operands = &function.packed_operands(inst)?;
+        let remainder = self.patterns.find(function.opcode(inst), operands)?;
+        if let Some(assignment) = remainder.assignment {
+            remainder
+                .accepts_assignment(check, &self.debug, inst, operands, assignment)
+                .then_some(())?;
+        } else {
+            let is_right = remainder.knows_virtuals(check, operands)
+                && self.physical.try_step(check.target, inst, remainder.physical(), operands);
+            is_right.then_some(())?;
+            if !remainder.virtuals().is_empty() {
+                for slot in remainder.virtuals() {
+                    let index = slot.index.into();
+                    let (number, sub, flags) = operands.register(index);
+                    let reg = VirtReg(number);
+                    let register = RegOperand { reg: reg.into(), sub, flags, tied_def: None };
+                    self.classes.check_virtual(check, inst, index, reg, register, slot.class);
+                    self.virtuals.note(check, block, inst, reg, register);
+                }
+                self.virtuals.step(block);
+            }
+        }
+        let (mut ids, is_terminator) = (remainder.ids, remainder.is_terminator);
+        while ids != 0 {
+            let index = ids.trailing_zeros() as usize;
+            ids::check_operand(check, inst, index, function.operand(inst, index)?);
+            ids &= ids - 1;
+        }
+        if remainder.has_own_rules && !check.has_unknown_id {
+            self.own_rules(check, block, inst);
+        }
+        Some(is_terminator)
+    }
+
+    /// Checks any instruction, and says whether it is a terminator.
+    #[inline(never)]
+    fn in_full(
+        &mut self,
+        check: &mut Check,
+        block: Block,
+        inst: Inst,
+        is_in_bundle: &mut bool,
+    ) -> bool {
+        let (function, target, faults) = (check.function, check.target, check.found.len());
+        let (opcode, flags) = (function.opcode(inst), function.flags(inst));
+        let is_debug = debug::is_debug(opcode);
+        if is_debug {
+            self.debug.check(check, inst, &mut self.identities);
+        } else {
+            self.instruction(check, block, &Shape::of(check, inst));
+        }
+        if check.found.len() == faults && !check.has_unknown_id {
+            // The one rule for a copy is about its pattern.
+            let has_own_rules = match opcode <= Opcode::G_PHI {
+                true => !is_debug && opcode != Opcode::COPY,
+                false => {
+                    self.immediates.apply_to(target, opcode)
+                        || call_frames::opcodes(target.arch()).contains(&opcode)
+                }
+            };
+            self.patterns.learn(function, inst, has_own_rules);
+        }
+        let was_in_bundle =
+            mem::replace(is_in_bundle, flags.contains(InstFlags::BUNDLED_WITH_NEXT));
+        if was_in_bundle != flags.contains(InstFlags::BUNDLED_WITH_PREVIOUS) {
+            control::report_broken_bundle(check, inst);
+        }
+        // A bundle reads all that it reads before it writes anything.
+        if !*is_in_bundle && (was_in_bundle || !is_debug) {
+            self.physical.step();
+            self.virtuals.step(block);
+        }
+        target.flags(opcode).contains(OpcodeFlags::TERMINATOR)
     }
 
     #[inline(always)]
@@ -149,12 +227,18 @@ impl Verifier {
             return;
         }
         shape.check_whole(check);
+        self.own_rules(check, block, inst);
+    }
+
+    /// The rules that only some opcodes have.
+    fn own_rules(&mut self, check: &mut Check, block: Block, inst: Inst) {
+        let opcode = check.function.opcode(inst);
         // LLVM numbers the opcodes that all targets share first.
-        if shape.opcode <= Opcode::G_PHI {
+        if opcode <= Opcode::G_PHI {
             forms::check(check, inst);
-            if phis::is_phi(shape.opcode) {
+            if phis::is_phi(opcode) {
                 self.phis.note(check, block, inst, &mut self.virtuals);
-            } else if shape.opcode == Opcode::INLINEASM_BR {
+            } else if opcode == Opcode::INLINEASM_BR {
                 self.control.note_asm_goto(inst);
             }
         } else {

@@ -12,8 +12,8 @@ use super::rules::{Check, Rule};
 /// What an instruction's opcode asks of its operands.
 pub(super) struct Shape {
     pub(super) inst: Inst,
-    pub(super) opcode: Opcode,
-    pub(super) flags: OpcodeFlags,
+    opcode: Opcode,
+    flags: OpcodeFlags,
     descriptor: Descriptor<'static>,
     explicit: &'static [OperandInfo],
 }

@@ -21,11 +21,11 @@ pub(super) type RegisterSet = [u64; WORDS];
 #[derive(Clone, Copy, Default)]
 pub(super) struct Place {
     /// Its own bit, and those of its parts in the same word.
-    with_parts: u64,
+    pub(super) with_parts: u64,
     word: u8,
     bit: u8,
     /// Some parts lie in other words, as a tuple's do.
-    is_scattered: bool,
+    pub(super) is_scattered: bool,
     /// It is in a class that registers are allocated from.
     pub(super) is_allocatable: bool,
     /// Every platform of the architecture reserves it.
@@ -36,7 +36,7 @@ pub(super) struct Place {
 
 impl Place {
     #[inline(always)]
-    fn word(self) -> usize {
+    pub(super) fn word(self) -> usize {
         usize::from(self.word) % WORDS
     }
 }
@@ -108,6 +108,12 @@ impl Layout {
     #[inline(always)]
     pub(super) fn place(&self, reg: PhysReg) -> Place {
         self.places[reg.index()]
+    }
+
+    /// The place of a register that may not exist.
+    #[inline(always)]
+    pub(super) fn find(&self, reg: PhysReg) -> Option<Place> {
+        self.places.get(reg.index()).copied()
     }
 
     /// Adds a register and its parts.

@@ -44,8 +44,9 @@ pub static LATE: LazyLock<Rules> = LazyLock::new(|| {
         "EXT_ZZI_CONSTRUCTIVE MSRpstatePseudo RestoreZAPseudo CommitZASavePseudo STGloop STZGloop",
     );
     // SVE's predicated arithmetic, whose names say what becomes of the inactive lanes.
+    // LLVM numbers the pseudos first.
     let is_pseudo = |&opcode: &_| target.flags(opcode).contains(OpcodeFlags::PSEUDO);
-    for opcode in target.opcodes().filter(is_pseudo) {
+    for opcode in target.opcodes().take_while(is_pseudo) {
         let name = target.opcode_name(opcode);
         if (name.ends_with("_UNDEF") || name.ends_with("_ZERO")) && name.contains("_ZP") {
             rules.refuse(opcode);
