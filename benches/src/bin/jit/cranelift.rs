@@ -1,4 +1,4 @@
-//! Cranelift as a [`Compiler`], set to compile as fast as it can: no optimisation and no verifier.
+//! Cranelift as a [`Compiler`], with no optimisation, which is its default and its fastest setting.
 //!
 //! It keeps source lines and value labels, but writes no DWARF and no unwind tables.
 #![allow(unsafe_code)]
@@ -36,14 +36,15 @@ impl Compiler for Cranelift {
     /// The address of `main`. The code is never freed.
     type Loaded = *const u8;
 
-    fn new(algorithm: Algorithm) -> Self {
+    fn new(algorithm: Algorithm, verifies: bool) -> Self {
         let allocator = match algorithm {
             Algorithm::SinglePass => "single_pass",
             Algorithm::Optimising => "backtracking",
         };
+        let verifies = if verifies { "true" } else { "false" };
         let mut flags = settings::builder();
         let choices =
-            [("opt_level", "none"), ("enable_verifier", "false"), ("unwind_info", "false")];
+            [("opt_level", "none"), ("enable_verifier", verifies), ("unwind_info", "false")];
         for (name, value) in choices.into_iter().chain([("regalloc_algorithm", allocator)]) {
             flags.set(name, value).expect("Cranelift has this setting");
         }

@@ -1,9 +1,8 @@
-//! mirecs as a [`Compiler`]: the example's lowering, and the JIT as it comes.
+//! mirecs as a [`Compiler`]: the example's lowering, and the JIT.
 
 use std::collections::HashMap;
 
 use anyhow::Result;
-use mirecs::Workers;
 use mirecs::builder::Program;
 use mirecs::ecs::world::EntityRef;
 use mirecs::engine::ir::Function;
@@ -13,6 +12,7 @@ use mirecs::jit::{Algorithm, Jit, Loaded};
 use mirecs::systems::allocate::AllocateOptions;
 use mirecs::systems::encode::Code;
 use mirecs::systems::live_debug_values::{Locations, Place, Point};
+use mirecs::{Pass, Pipeline, Workers};
 use mirecs_tests::toy::interpreter::Number;
 use mirecs_tests::toy::{ast, lower, running};
 
@@ -28,8 +28,11 @@ pub(super) struct Ours {
 impl Compiler for Ours {
     type Loaded = Loaded;
 
-    fn new(algorithm: Algorithm) -> Self {
-        let jit = running::equip(Jit::new().with_algorithm(algorithm));
+    fn new(algorithm: Algorithm, verifies: bool) -> Self {
+        let mut passes = Pass::from_ssa(Triple::HOST.arch);
+        passes.retain(|&pass| verifies || pass != Pass::Verify);
+        let jit = Jit::new().with_pipeline(Pipeline::new(passes));
+        let jit = running::equip(jit.with_algorithm(algorithm));
         Self { algorithm, program: Program::new(Triple::HOST), jit }
     }
 

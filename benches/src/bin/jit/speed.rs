@@ -18,7 +18,7 @@ pub(super) trait Compiler {
     /// Callable code.
     type Loaded;
 
-    fn new(algorithm: Algorithm) -> Self;
+    fn new(algorithm: Algorithm, verifies: bool) -> Self;
     fn compile(&mut self, module: &Module) -> Result<Self::Loaded>;
     fn run(loaded: &Self::Loaded) -> Result<Vec<Number>>;
     /// Compiles again, and says for each function where its lines and variables went.
@@ -65,31 +65,40 @@ pub fn measure(options: &Options, runs: u32) -> Result<Report> {
             continue;
         }
         let module = parse(&source)?;
-        let ours = measure_both::<Ours>("mirecs", &module, runs)?;
-        #[cfg(feature = "cranelift")]
-        let theirs = measure_both::<super::cranelift::Cranelift>("Cranelift", &module, runs)?;
-        #[cfg(not(feature = "cranelift"))]
-        let theirs = Vec::<Measurement>::new();
-        let pairs = ours.iter().flat_map(|ours| theirs.iter().map(move |theirs| (ours, theirs)));
-        let pairings = pairs.map(|(ours, theirs)| {
-            let row = Row::default().with("ours", &*ours.name).with("theirs", &*theirs.name);
-            row.with("times faster", theirs.compile_seconds / ours.compile_seconds)
-        });
-        let pairings = Table { title: format!("{title}: compile time"), rows: pairings.collect() };
-        let rows = ours.into_iter().chain(theirs).map(|measured| measured.row).collect();
-        report.tables.extend([Table { title, rows }, pairings]);
+        for (verifies, setting) in [(true, "verifiers on"), (false, "verifiers off")] {
+            report.tables.extend(compare(format!("{title}, {setting}"), &module, verifies, runs)?);
+        }
     }
     Ok(report)
+}
+
+/// A table of each compiler's figures, and one of the pairings.
+fn compare(title: String, module: &Module, verifies: bool, runs: u32) -> Result<[Table; 2]> {
+    let ours = measure_both::<Ours>("mirecs", module, verifies, runs)?;
+    #[cfg(feature = "cranelift")]
+    let theirs = measure_both::<super::cranelift::Cranelift>("Cranelift", module, verifies, runs)?;
+    #[cfg(not(feature = "cranelift"))]
+    let theirs = Vec::<Measurement>::new();
+    let pairs = ours.iter().flat_map(|ours| theirs.iter().map(move |theirs| (ours, theirs)));
+    let pairings = pairs.map(|(ours, theirs)| {
+        let row = Row::default().with("ours", &*ours.name).with("theirs", &*theirs.name);
+        row.with("times faster", theirs.compile_seconds / ours.compile_seconds)
+    });
+    let pairings = Table { title: format!("{title}: compile time"), rows: pairings.collect() };
+    let rows = ours.into_iter().chain(theirs).map(|measured| measured.row).collect();
+    Ok([Table { title, rows }, pairings])
 }
 
 fn measure_both<C: Compiler>(
     compiler: &str,
     module: &Module,
+    verifies: bool,
     runs: u32,
 ) -> Result<Vec<Measurement>> {
     let expected = expected_output(module);
     let measure = |algorithm| {
-        let (name, mut compiler) = (format!("{compiler}, {algorithm:?}"), C::new(algorithm));
+        let (name, mut compiler) =
+            (format!("{compiler}, {algorithm:?}"), C::new(algorithm, verifies));
         let (compile_seconds, loaded) = best_of(runs, || compiler.compile(module))?;
         let (run_seconds, output) = best_of(runs, || C::run(&loaded))?;
         ensure!(output == expected, "{name} gave {output:?}, and the interpreter {expected:?}");
