@@ -75,5 +75,5 @@ fn layout(source: &ast::Function, entity: EntityRef) -> Layout {
             located[index].push(offset(range.from)..offset(range.to));
         }
     }
-    Layout { bytes: code.bytes.len(), lines: lines.collect(), located }
+    Layout { bytes: code.bytes.len() + code.data.len(), lines: lines.collect(), located }
 }

@@ -57,10 +57,10 @@ impl Machine for AArch64 {
 
     fn int_binary(&self, f: &mut FunctionBuilder, operator: Operator, a: Value, b: Right) -> Value {
         let b = match (operator, b) {
-            (Operator::Add, Right::Constant(b @ 0..4096)) => {
+            (Operator::Add, Right::Int(b @ 0..4096)) => {
                 return f.value(ADDXri, (a, b, UNSHIFTED));
             }
-            (Operator::Subtract, Right::Constant(b @ 0..4096)) => {
+            (Operator::Subtract, Right::Int(b @ 0..4096)) => {
                 return f.value(SUBXri, (a, b, UNSHIFTED));
             }
             _ => self.in_register(f, b),
@@ -88,8 +88,9 @@ impl Machine for AArch64 {
         f: &mut FunctionBuilder,
         operator: Operator,
         a: Value,
-        b: Value,
+        b: Right,
     ) -> Value {
+        let b = self.in_register(f, b);
         let opcode = match operator {
             Operator::Add => FADDDrr,
             Operator::Subtract => FSUBDrr,
@@ -101,7 +102,7 @@ impl Machine for AArch64 {
     }
 
     fn int_compare(&self, f: &mut FunctionBuilder, test: Comparison, a: Value, b: Right) -> u8 {
-        if let Right::Constant(b @ 0..4096) = b {
+        if let Right::Int(b @ 0..4096) = b {
             f.inst(SUBSXri, (XZR, a, b, UNSHIFTED));
         } else {
             let b = self.in_register(f, b);

@@ -14,11 +14,12 @@ pub const PRINT_INT: &str = "toy.print_int";
 /// The same for an `f64`.
 pub const PRINT_FLOAT: &str = "toy.print_float";
 
-/// The right operand of an integer instruction, which may be able to hold a constant.
+/// The right operand of an instruction, which may be able to hold a constant.
 #[derive(Clone, Copy)]
 pub enum Right {
     Value(Value),
-    Constant(i64),
+    Int(i64),
+    Float(f64),
 }
 
 /// A target's instruction selector. No method begins a block.
@@ -32,7 +33,7 @@ pub trait Machine {
         f: &mut FunctionBuilder,
         operator: Operator,
         a: Value,
-        b: Value,
+        b: Right,
     ) -> Value;
     /// Sets the flags, and returns the condition code under which the comparison holds.
     fn int_compare(&self, f: &mut FunctionBuilder, test: Comparison, a: Value, b: Right) -> u8;
@@ -43,7 +44,8 @@ pub trait Machine {
     fn in_register(&self, f: &mut FunctionBuilder, operand: Right) -> Value {
         match operand {
             Right::Value(value) => value,
-            Right::Constant(constant) => self.int(f, constant),
+            Right::Int(constant) => self.int(f, constant),
+            Right::Float(constant) => self.float(f, constant),
         }
     }
 }
@@ -292,7 +294,8 @@ impl Lowering<'_> {
 
     fn right(&mut self, expr: &Expr) -> Right {
         match *expr {
-            Expr::Int(constant) => Right::Constant(constant),
+            Expr::Int(constant) => Right::Int(constant),
+            Expr::Float(constant) => Right::Float(constant),
             _ => Right::Value(self.value(expr)),
         }
     }
@@ -303,13 +306,12 @@ impl Lowering<'_> {
             Expr::Int(constant) => machine.int(&mut self.f, *constant),
             Expr::Float(constant) => machine.float(&mut self.f, *constant),
             Expr::Read(_, var) => self.variables[var.0].1,
-            Expr::Binary(Type::Int, operator, operands) => {
+            Expr::Binary(ty, operator, operands) => {
                 let (a, b) = (self.value(&operands[0]), self.right(&operands[1]));
-                machine.int_binary(&mut self.f, *operator, a, b)
-            }
-            Expr::Binary(Type::Float, operator, operands) => {
-                let (a, b) = (self.value(&operands[0]), self.value(&operands[1]));
-                machine.float_binary(&mut self.f, *operator, a, b)
+                match ty {
+                    Type::Int => machine.int_binary(&mut self.f, *operator, a, b),
+                    Type::Float => machine.float_binary(&mut self.f, *operator, a, b),
+                }
             }
             Expr::Convert(to, value) => {
                 let value = self.value(value);

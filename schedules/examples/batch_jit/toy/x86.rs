@@ -1,18 +1,19 @@
 //! Instructions for x86-64. Most overwrite their first operand, which the allocator copies if need be.
 
-use mirecs::builder::{FunctionBuilder, Label, Ty, Value, fixed};
+use mirecs::builder::{FunctionBuilder, Label, NO_REG, Operands, Ty, Value, fixed};
 use mirecs::engine::{opcodes, registers};
 
 use super::ast::{Comparison, Operator, Type};
 use super::lower::{Machine, Right};
 
 opcodes!(X86_64:
-    MOV64ri, MOV64ri32, MOV64toSDrr, MOVSDto64rr, CVTSI642SDrr, CVTTSD2SI64rr, CMOV64rr,
+    MOV64ri, MOV64ri32, MOVSDrm_alt, MOVSDto64rr, CVTSI642SDrr, CVTTSD2SI64rr, CMOV64rr, CMOV64rm,
     ADD64rr, ADD64ri32, SUB64rr, SUB64ri32, IMUL64rr, IMUL64rri32, CQO, IDIV64r,
     AND64rr, AND64ri32, OR64rr, OR64ri32, XOR64rr, XOR64ri32, SHL64rCL, SHL64ri, SAR64rCL, SAR64ri,
-    ADDSDrr, SUBSDrr, MULSDrr, DIVSDrr, CMP64rr, CMP64ri32, TEST64rr, UCOMISDrr, CMPSDrri, JCC_1, JMP_1,
+    ADDSDrr, SUBSDrr, MULSDrr, DIVSDrr, ADDSDrm, SUBSDrm, MULSDrm, DIVSDrm,
+    CMP64rr, CMP64ri32, TEST64rr, UCOMISDrr, UCOMISDrm, CMPSDrri, JCC_1, JMP_1,
 );
-registers!(X86_64: RAX, RCX, RDX);
+registers!(X86_64: RAX, RCX, RDX, RIP);
 
 const ABOVE_OR_EQUAL: u8 = 3;
 const EQUAL: u8 = 4;
@@ -29,15 +30,20 @@ pub struct X86;
 
 fn immediate(operand: Right) -> Option<i32> {
     match operand {
-        Right::Constant(constant) => constant.try_into().ok(),
-        Right::Value(_) => None,
+        Right::Int(constant) => constant.try_into().ok(),
+        _ => None,
     }
+}
+
+/// A memory operand that holds these bits.
+fn in_memory(f: &mut FunctionBuilder, bits: u64) -> impl Operands + use<> {
+    (RIP, 1, NO_REG, f.constant(&[bits]), NO_REG)
 }
 
 impl X86 {
     fn divide(&self, f: &mut FunctionBuilder, operator: Operator, a: Value, b: Right) -> Value {
         let (can_trap, b) =
-            (matches!(b, Right::Value(_) | Right::Constant(-1 | 0)), self.in_register(f, b));
+            (matches!(b, Right::Value(_) | Right::Int(-1 | 0)), self.in_register(f, b));
         let (mut dividend, mut divisor) = (a, b);
         if can_trap {
             // Dividing by 0 or -1 gives the same as multiplying, so divide that product by 1.
@@ -67,8 +73,8 @@ impl Machine for X86 {
     }
 
     fn float(&self, f: &mut FunctionBuilder, constant: f64) -> Value {
-        let bits = self.int(f, constant.to_bits().cast_signed());
-        f.value(MOV64toSDrr, bits)
+        let bits = in_memory(f, constant.to_bits());
+        f.value(MOVSDrm_alt, bits)
     }
 
     fn convert(&self, f: &mut FunctionBuilder, to: Type, value: Value) -> Value {
@@ -77,11 +83,11 @@ impl Machine for X86 {
         }
         // The instruction gives the lowest integer for anything out of range.
         let truncated = f.value(CVTTSD2SI64rr, value);
-        let (limit, highest, zero) =
-            (self.float(f, i64::MAX as f64), self.int(f, i64::MAX), self.int(f, 0));
-        f.inst(UCOMISDrr, (value, limit));
-        let saturated = f.value(CMOV64rr, (truncated, highest, ABOVE_OR_EQUAL));
-        f.value(CMOV64rr, (saturated, zero, UNORDERED))
+        let [limit, highest, zero] =
+            [(i64::MAX as f64).to_bits(), i64::MAX as u64, 0].map(|bits| in_memory(f, bits));
+        f.inst(UCOMISDrm, (value, limit));
+        let saturated = f.value(CMOV64rm, (truncated, highest, ABOVE_OR_EQUAL));
+        f.value(CMOV64rm, (saturated, zero, UNORDERED))
     }
 
     fn int_binary(&self, f: &mut FunctionBuilder, operator: Operator, a: Value, b: Right) -> Value {
@@ -113,16 +119,21 @@ impl Machine for X86 {
         f: &mut FunctionBuilder,
         operator: Operator,
         a: Value,
-        b: Value,
+        b: Right,
     ) -> Value {
-        let opcode = match operator {
-            Operator::Add => ADDSDrr,
-            Operator::Subtract => SUBSDrr,
-            Operator::Multiply => MULSDrr,
-            Operator::Divide => DIVSDrr,
+        let (with_register, with_memory) = match operator {
+            Operator::Add => (ADDSDrr, ADDSDrm),
+            Operator::Subtract => (SUBSDrr, SUBSDrm),
+            Operator::Multiply => (MULSDrr, MULSDrm),
+            Operator::Divide => (DIVSDrr, DIVSDrm),
             _ => unreachable!("the parser allows {operator:?} only on ints"),
         };
-        f.value(opcode, (a, b))
+        if let Right::Float(b) = b {
+            let b = in_memory(f, b.to_bits());
+            return f.value(with_memory, (a, b));
+        }
+        let b = self.in_register(f, b);
+        f.value(with_register, (a, b))
     }
 
     fn int_compare(&self, f: &mut FunctionBuilder, test: Comparison, a: Value, b: Right) -> u8 {
