@@ -1,4 +1,4 @@
-//! A complete JIT. Under gdb, `break square.src:3` stops in its code, and `print x` works.
+//! A complete JIT. Under gdb, `break square.src:3` stops in its code, and `print square` works.
 #![allow(unsafe_code)]
 
 use mirecs::builder::{Program, Scalar, Ty};
