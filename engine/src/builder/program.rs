@@ -46,6 +46,8 @@ pub(super) struct Scratch {
     /// The operands of the instructions that are being put together, innermost last.
     pub operands: Vec<Operand>,
     pub text: String,
+    /// For each string, the latest constant that it spelt. An entry may be stale.
+    pub constant_rows: Vec<u32>,
     /// The position at which each open scope was entered.
     pub scopes: Vec<Position>,
 }

@@ -103,8 +103,15 @@ impl FunctionBuilder<'_> {
             _ => self.fail(format!("a constant has 1, 2, 4 or 8 words, not {}", words.len())),
         }
         let value = self.pools.strings.intern(&self.scratch.text);
-        let index = self.pools.constants.len() as u32 - self.function.rows.constants.start;
-        self.pools.constants.push(Constant { value, alignment: size_of_val(words) as u32 });
+        // llc misnumbers a pool that holds one constant twice.
+        let (constants, rows) = (&mut self.pools.constants, &mut self.scratch.constant_rows);
+        rows.resize(rows.len().max(value.index() + 1), 0);
+        let (row, first) = (&mut rows[value.index()], self.function.rows.constants.start);
+        if *row < first || constants.get(*row as usize).is_none_or(|known| known.value != value) {
+            *row = constants.len() as u32;
+            constants.push(Constant { value, alignment: size_of_val(words) as u32 });
+        }
+        let index = *row - first;
         self.address(Referent::ConstantPool(index))
     }
 
