@@ -12,7 +12,7 @@ use mirecs_engine::table::Id;
 use mirecs_engine::target::{Arch, PhysReg, Target};
 
 use super::patterns::Slot;
-use super::register_set::{Layout, RegisterSet, role};
+use super::register_set::{Layout, Place, RegisterSet, role};
 use super::rules::{Check, Rule};
 
 /// The status registers that a block lists as live-in, and those that are live where it ends.
@@ -108,53 +108,41 @@ impl Liveness {
         slots: &[Slot],
         operands: &PackedOperands,
     ) -> bool {
-        /// Most instructions have no more registers, and a loop of fixed length is unrolled.
-        const FEW: usize = 4;
-        // Flags and liveness are hard to predict, so nothing in the loop branches on them.
         let mut changes = [(0, 0, 0); PackedOperands::MOST];
-        let (mut is_right, mut allocated, mut undefined) = (true, 0, 0u8);
-        for (position, (&slot, change)) in slots.iter().zip(&mut changes).enumerate() {
+        let (mut count, mut allocated, first_suspect) = (0, 0, self.suspects.len());
+        for &slot in slots {
             let (number, _, flags) = operands.register(slot.index.into());
-            let reg = PhysReg(number as u16);
-            let Some(place) = self.layout.find(reg) else { return false };
-            let (is_named, is_renamable) =
-                (reg != PhysReg::NONE, flags.contains(RegFlags::RENAMABLE));
-            is_right &= slot.admits(operands)
-                & !place.is_scattered
-                & !(place.is_reserved & is_renamable)
-                & (!is_named | slot.class.is_none_or(|class| target.class_contains(class, reg)));
+            let (reg, is_admitted) = (PhysReg(number as u16), slot.admits(operands));
+            if is_admitted && reg == PhysReg::NONE {
+                continue;
+            }
+            let is_renamable = flags.contains(RegFlags::RENAMABLE);
+            let is_right = |place: &Place| {
+                is_admitted
+                    & !place.is_scattered
+                    & !(place.is_reserved & is_renamable)
+                    & slot.class.is_none_or(|class| target.class_contains(class, reg))
+            };
+            let Some(place) = self.layout.find(reg).filter(is_right) else {
+                self.suspects.truncate(first_suspect);
+                return false;
+            };
             allocated |= place.role * u8::from(is_renamable);
             let reads = !flags.intersects(RegFlags::DEF | RegFlags::UNDEF | RegFlags::INTERNAL);
-            let is_dead = self.live[place.word()] & place.with_parts == 0;
-            undefined |= u8::from(is_named & reads & !place.is_reserved & is_dead) << position;
+            if reads & !place.is_reserved & (self.live[place.word()] & place.with_parts == 0) {
+                self.suspects.push((inst, reg));
+            }
             let (is_def, is_last) = (flags.contains(RegFlags::DEF), flags.contains(RegFlags::LAST));
-            let parts_if = |condition: bool| place.with_parts * u64::from(is_named & condition);
-            *change =
+            let parts_if = |condition| place.with_parts * u64::from(condition);
+            changes[count % PackedOperands::MOST] =
                 (place.word(), parts_if(is_last & (reads | is_def)), parts_if(is_def & !is_last));
-        }
-        if !is_right {
-            return false;
+            count += 1;
         }
         self.allocated |= allocated;
-        while undefined != 0 {
-            let slot = slots[undefined.trailing_zeros() as usize];
-            self.suspects.push((inst, PhysReg(operands.register(slot.index.into()).0 as u16)));
-            undefined &= undefined - 1;
-        }
-        match slots.len() {
-            0 => {}
-            1..=FEW => self.change(&changes[..FEW]),
-            _ => self.change(&changes),
-        }
-        true
-    }
-
-    /// Ends, and then defines, bits of some words.
-    #[inline(always)]
-    fn change(&mut self, changes: &[(usize, u64, u64)]) {
         let words = self.live.len();
-        changes.iter().for_each(|&(word, ended, _)| self.live[word % words] &= !ended);
-        changes.iter().for_each(|&(word, _, defined)| self.live[word % words] |= defined);
+        changes[..count].iter().for_each(|&(word, ended, _)| self.live[word % words] &= !ended);
+        changes[..count].iter().for_each(|&(word, _, defined)| self.live[word % words] |= defined);
+        true
     }
 
     #[inline(always)]
