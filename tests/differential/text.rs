@@ -1,6 +1,7 @@
 //! MIR text against llc: what we print must mean to llc what the original did.
 
 use std::fs::{self, File};
+use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 
@@ -102,10 +103,23 @@ fn instructions(text: &str) -> String {
             let length = line[start..].find(" */").expect("a comment ends") + " */".len();
             line.replace_range(start..start + length, "");
         }
+        while let Some(class) = undefined_class(&line) {
+            line.replace_range(class, "");
+        }
         let words = line.split_whitespace().map(|it| if it.contains("%bb.") { "%bb" } else { it });
         kept.extend(words.flat_map(|word| [word, " "]).chain(["\n"]));
     }
     kept
+}
+
+/// llc repeats the class of a register that has no definition at each use.
+fn undefined_class(line: &str) -> Option<Range<usize>> {
+    line.match_indices("undef %").find_map(|(start, _)| {
+        let word = line[start..].split([',', '(']).next()?;
+        let colon = word.find(':').filter(|&colon| word[..colon].matches(' ').count() == 1)?;
+        let length = word[colon..].find(' ').unwrap_or(word.len() - colon);
+        Some(start + colon..start + colon + length)
+    })
 }
 
 /// Says whether llc could read its own output, and so be asked about ours.
