@@ -20,7 +20,7 @@ use super::values::{Definition, Value, Values, Width};
 #[derive(Debug, Default)]
 pub(super) struct Classes {
     leaders: [Vec<Value>; Width::COUNT],
-    solver: Solver,
+    pub solver: Solver,
 }
 
 impl Classes {
@@ -99,7 +99,7 @@ struct Loop {
 const EAGER_PASSES: usize = 4;
 
 #[derive(Debug, Default)]
-struct Solver {
+pub(super) struct Solver {
     steps: Vec<Step>,
     constants: Vec<(Value, u64)>,
     open_loops: Vec<Loop>,

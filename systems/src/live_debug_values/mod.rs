@@ -75,13 +75,23 @@ impl LocationFinder {
         let cfg = &graph.cfg;
         decoder.decode(function, cfg, program, values, locations);
         if program.variables.widths != 0 {
+            release_if_huge(function, decoder);
             flow.run(function, cfg, program, values);
+            release_if_huge(function, &mut program.events);
             classes.solve(values, program.variables.widths);
+            release_if_huge(function, &mut classes.solver);
             sweep.run(sweep::Solution { function, program, values, classes, flow }, locations);
         } else {
             locations.anchors.push((Point::default(), Anchors::default()));
         }
         Ok(())
+    }
+}
+
+/// Scratch memory is kept for the next function, unless it is so much that the peak matters more.
+fn release_if_huge<T: Default>(function: &Function, scratch: &mut T) {
+    if function.inst_count() >= 1 << 20 {
+        *scratch = T::default();
     }
 }
 
