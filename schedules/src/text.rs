@@ -39,7 +39,11 @@ impl<'a, 'file> Text<'a, 'file> {
     ) -> Result<Self, NoSuchFunction> {
         let find = |name: &str| {
             let found = (0..module.function_count()).find(|&at| module.function_name(at) == name);
-            found.ok_or_else(|| NoSuchFunction(name.to_owned()))
+            found.ok_or_else(|| {
+                let symbols = (0..module.function_count()).map(|at| module.function_name(at));
+                let alike = symbols.filter(|symbol| symbol.contains(name)).take(MOST_SUGGESTIONS);
+                NoSuchFunction { name: name.to_owned(), alike: alike.map(Into::into).collect() }
+            })
         };
         let found = names.iter().map(|name| find(name.as_ref()));
         let mut functions = found.collect::<Result<Vec<_>, _>>()?;
@@ -178,8 +182,22 @@ impl Batch for View<'_, '_> {
 
 /// A name that no function of the module has.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("there is no function named '{0}'")]
-pub struct NoSuchFunction(pub String);
+#[error("there is no function named '{name}'{}", suggestion(alike))]
+pub struct NoSuchFunction {
+    /// The name.
+    pub name: String,
+    /// Some symbols that contain it, as a mangled one does.
+    pub alike: Vec<String>,
+}
+
+const MOST_SUGGESTIONS: usize = 8;
+
+fn suggestion(alike: &[String]) -> String {
+    match alike {
+        [] => String::new(),
+        _ => format!("; functions go by their symbols, such as {}", alike.join(", ")),
+    }
+}
 
 /// Why [`Text::compile`] has no complete output.
 #[derive(Debug, thiserror::Error)]

@@ -1,6 +1,7 @@
 //! Telling MIR from the wrong point of llc's pipeline, and how to get the right one.
 
-use mirecs_engine::ir::{Function, Operand, Reg};
+use mirecs_engine::ir::{Function, Inst, Operand, Reg};
+use mirecs_engine::target::OpcodeFlags;
 
 use crate::Diagnostic;
 
@@ -19,6 +20,21 @@ pub(crate) fn require_allocation(function: &Function, pass: &str) -> Result<(), 
     };
     match function.all_insts().find(|&inst| function.operands(inst).any(is_virtual)) {
         Some(inst) => Err(wrong_stage(pass, "allocated registers").at(function, inst)),
+        None => Ok(()),
+    }
+}
+
+/// Fails if an instruction still names a stack object, in a function that has no frame yet.
+pub(crate) fn require_frame(function: &Function, pass: &str) -> Result<(), Diagnostic> {
+    if function.frame.stack_size != 0 || function.frame.objects.is_empty() {
+        return Ok(());
+    }
+    let is_unplaced = |&inst: &Inst| {
+        function.frame_operands(inst).next().is_some()
+            && !function.target().flags(function.opcode(inst)).contains(OpcodeFlags::META)
+    };
+    match function.all_insts().find(is_unplaced) {
+        Some(inst) => Err(wrong_stage(pass, "a frame that is laid out").at(function, inst)),
         None => Ok(()),
     }
 }

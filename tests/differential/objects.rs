@@ -118,6 +118,10 @@ const TYPES_SCRIPT: &str = "set print address off
     print *this
     ptype Record
     ptype/o Pun
+    ptype shapes::Root
+    up-silently
+    print scale
+    down-silently
     ptype Colour
     ptype Mask
     whatis field

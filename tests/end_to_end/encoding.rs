@@ -171,3 +171,9 @@ fn what_has_no_encoding_is_refused_by_name() {
         assert!(error.contains(message), "{error}");
     }
 }
+
+#[test]
+fn a_mask_may_be_written_as_an_unsigned_32_bit_number() {
+    let bytes = |mask| code(X86, "", &format!("$xmm0 = VSHUFPSrri $xmm0, $xmm0, {mask}")).bytes;
+    assert_eq!(bytes(u32::MAX), bytes(255));
+}

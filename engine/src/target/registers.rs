@@ -110,6 +110,11 @@ impl Target {
         Some(self.regs[reg.index()].dwarf).filter(|&number| number != ABSENT)
     }
 
+    /// Whether an instruction may lack `reg` although its opcode implies it. llc drops the top of the x87 stack from some.
+    pub fn may_be_left_implicit(&self, reg: PhysReg) -> bool {
+        self.arch() == super::Arch::X86_64 && reg == super::x86::ST0
+    }
+
     /// The register that MIR's CFI directives use for a DWARF number.
     #[inline]
     pub fn reg_by_dwarf_number(&self, number: u16) -> Option<PhysReg> {

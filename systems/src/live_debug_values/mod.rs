@@ -59,7 +59,7 @@ impl LocationFinder {
     /// Finds the locations of a function's variables, reusing the memory of `locations`.
     ///
     /// # Errors
-    /// If the function's registers have not been allocated.
+    /// If the function's registers have not been allocated, or its frame not laid out.
     pub fn find(
         &mut self,
         function: &Function,
@@ -67,6 +67,7 @@ impl LocationFinder {
     ) -> Result<(), Diagnostic> {
         locations.clear();
         crate::stage::require_allocation(function, "livedebugvalues")?;
+        crate::stage::require_frame(function, "livedebugvalues")?;
         if function.subprogram.is_none() || function.block_count() == 0 {
             return Ok(());
         }

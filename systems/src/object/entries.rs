@@ -103,6 +103,7 @@ attributes! {
     Discriminant = DW_AT_discr DW_FORM_ref4,
     DiscriminantValue = DW_AT_discr_value DW_FORM_udata,
     Inline = DW_AT_inline DW_FORM_udata,
+    VirtualSlot = DW_AT_vtable_elem_location DW_FORM_exprloc,
     Virtuality = DW_AT_virtuality DW_FORM_udata,
     Access = DW_AT_accessibility DW_FORM_udata,
     Convention = DW_AT_calling_convention DW_FORM_udata,

@@ -211,6 +211,7 @@ fn check_implicit(check: &mut Check, inst: Inst, usual_index: usize, reg: PhysRe
     };
     if !check.function.operand(inst, usual_index).is_some_and(is_it)
         && !check.function.operands(inst).any(is_it)
+        && !check.function.target().may_be_left_implicit(reg)
     {
         check.report(Rule::ImplicitOperand, inst, move |check| {
             let keyword = if is_def { "implicit-def" } else { "implicit" };

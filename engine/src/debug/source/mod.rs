@@ -58,7 +58,7 @@ bitflags::bitflags! {
         const EXPORTS = 1 << 8;
         /// Its value has no sign.
         const UNSIGNED = 1 << 9;
-        /// A virtual base class, whose offset is that of a slot in the virtual table.
+        /// A virtual method, or a virtual base class, whose offset is that of a slot in the virtual table.
         const VIRTUAL = 1 << 10;
         /// A record that calls pass by value.
         const BY_VALUE = 1 << 11;
@@ -104,7 +104,7 @@ pub struct Declaration {
     pub bits: u64,
     /// A member's offset in bits, or a subrange's lower bound.
     pub offset: i64,
-    /// A constant's value, a subrange's count, or a variant's discriminant.
+    /// A constant's value, a subrange's count, a variant's discriminant, or a method's place in the virtual table.
     pub value: Option<i64>,
     /// Its members, enumerators or subranges; or a subroutine type's result and then its parameters.
     /// See [`Source::list`].

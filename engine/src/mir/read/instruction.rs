@@ -105,7 +105,9 @@ impl<'a> Reader<'a, '_> {
         {
             for &reg in regs {
                 let mut stated = self.scratch.operands.iter().rev().filter_map(|it| it.as_reg());
-                if !stated.any(|it| it.reg == reg.into() && it.is_def() == is_def) {
+                if !stated.any(|it| it.reg == reg.into() && it.is_def() == is_def)
+                    && !self.target.may_be_left_implicit(reg)
+                {
                     let (role, name) =
                         (if is_def { "-def" } else { "" }, self.target.reg_name(reg));
                     return fail(

@@ -234,6 +234,8 @@ fn split(name: &str, text: &str) -> Parsed<(Option<Range<usize>>, Vec<Document>)
             ir = Some(start.saturating_sub(3)..start + kept.len());
             start += length;
             is_function = start < end;
+        } else if start == 0 && yaml.cursor.sees("%YAML") {
+            is_function = false;
         } else if start == 0 && sees_ir(yaml.cursor) {
             return fail(yaml.cursor.at, not_mir("IR", name));
         } else if start == 0 && is_function && !sees_key(yaml.cursor) {

@@ -123,7 +123,7 @@ impl<'m, 'a> Reader<'m, 'a> {
             "extraData" if cursor.peek() == b'!' => found.related = self.reference(cursor)?,
             "size" => found.bits = integer(cursor).unwrap_or(0) as u64,
             "offset" | "lowerBound" => found.offset = integer(cursor).unwrap_or(0),
-            "value" | "count" | "extraData" => found.value = integer(cursor),
+            "value" | "count" | "extraData" | "virtualIndex" => found.value = integer(cursor),
             "elements" | "types" => found.elements = self.list(cursor)?,
             "templateParams" => found.templates = self.list(cursor)?,
             "unit" => {
@@ -272,7 +272,7 @@ fn flag(name: &str) -> Traits {
         "DIFlagVector" => Traits::VECTOR,
         "DIFlagEnumClass" => Traits::ENUM_CLASS,
         "DIFlagExportSymbols" => Traits::EXPORTS,
-        "DIFlagVirtual" => Traits::VIRTUAL,
+        "DIFlagVirtual" | "DISPFlagVirtual" | "DISPFlagPureVirtual" => Traits::VIRTUAL,
         "DIFlagTypePassByValue" => Traits::BY_VALUE,
         "DIFlagTypePassByReference" => Traits::BY_REFERENCE,
         "DIFlagPublic" => Traits::PUBLIC,

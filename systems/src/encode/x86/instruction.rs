@@ -377,6 +377,10 @@ fn immediates(draft: &mut Draft, form: &Form, operands: Operands) -> Result<(), 
 /// Appends the low bytes of `value`. Unless the processor extends its sign, it may be written as signed or unsigned.
 #[inline]
 fn integer(bytes: &mut Vec<u8>, value: i64, count: u8, is_signed: bool) -> Result<(), Fault> {
+    // llc holds some masks of one byte as unsigned 32-bit numbers.
+    let is_mask = count == 1 && !is_signed;
+    let value =
+        u32::try_from(value).ok().filter(|_| is_mask).map_or(value, |it| (it as i32).into());
     let high = value >> (count * 8 - 1);
     if !(matches!(high, 0 | -1) || high == 1 && !is_signed) {
         return Err(OUT_OF_RANGE);

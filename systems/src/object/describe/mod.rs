@@ -192,7 +192,14 @@ impl Describer {
             entry.node(Attribute::Type, source, declaration.ty);
             entry.position(declaration);
             let instance = Instance { node, ..instance };
-            match self.variables.locate(instance, variable.bits, extent, &mut out.location_lists) {
+            let is_long_double = variable.bits == 128 && is_float(source, declaration.ty);
+            match self.variables.locate(
+                instance,
+                variable.bits,
+                is_long_double,
+                extent,
+                &mut out.location_lists,
+            ) {
                 Whereabouts::Everywhere(place) => entry.expression(Attribute::Location, place),
                 Whereabouts::List(list) => entry.blank(Attribute::LocationList, list),
                 Whereabouts::Nowhere => {}
@@ -201,4 +208,17 @@ impl Describer {
             entry.end();
         }
     }
+}
+
+/// Whether a type is a floating-point one, under a few typedefs and qualifiers.
+fn is_float(source: &Source, ty: Option<Node>) -> bool {
+    const MOST_NAMES: usize = 16;
+    let declared = |ty: Option<Node>| source.declaration(ty?);
+    let types = std::iter::successors(declared(ty), |found| match found.tag {
+        gimli::DW_TAG_typedef | gimli::DW_TAG_const_type | gimli::DW_TAG_volatile_type => {
+            declared(found.ty)
+        }
+        _ => None,
+    });
+    types.take(MOST_NAMES).any(|found| found.encoding == gimli::DW_ATE_float)
 }

@@ -165,6 +165,7 @@ impl Variables {
         &mut self,
         variable: Instance,
         bits: u32,
+        is_long_double: bool,
         extent: (u32, u32),
         lists: &mut Patched,
     ) -> Whereabouts<'_> {
@@ -173,12 +174,12 @@ impl Variables {
         if runs.iter().all(|run| self.parts[run.variable as usize].fragment.is_none()) {
             return whereabouts(runs, &self.expressions, extent, lists);
         }
-        self.join_fragments(whole as usize, bits.into());
+        self.join_fragments(whole as usize, bits.into(), is_long_double);
         whereabouts(&self.list, &self.expressions, extent, lists)
     }
 
     /// Fills the list with a run for each stretch of code in which no fragment changes.
-    fn join_fragments(&mut self, whole: usize, bits: u64) {
+    fn join_fragments(&mut self, whole: usize, bits: u64, is_long_double: bool) {
         let Self { runs, parts, expressions, list, held, .. } = self;
         let (mut runs, mut from) = (runs[whole].iter().peekable(), 0);
         list.clear();
@@ -211,7 +212,10 @@ impl Variables {
             }
             if covered != 0 {
                 // gdb shows zeros for whatever the pieces stop short of.
-                if covered < bits {
+                // That suits the padding of an x87 number, whose absence would hide it all.
+                let lacks_only_padding =
+                    is_long_double && (held.len(), held[0].0.bits, covered) == (1, 80, 80);
+                if covered < bits && !lacks_only_padding {
                     piece(expressions, bits - covered);
                 }
                 let expression = Span { start, end: expressions.len() as u32 };

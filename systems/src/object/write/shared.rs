@@ -195,6 +195,14 @@ impl<'a> Writer<'a> {
         } else if is_definition {
             entry.number(Attribute::Inline, gimli::DW_INL_inlined.0);
         }
+        if let Some(slot) =
+            found.value.filter(|_| is_subprogram && found.traits.contains(Traits::VIRTUAL))
+        {
+            let mut expression = vec![gimli::DW_OP_constu.0];
+            expression.unsigned(slot as u64);
+            entry.expression(Attribute::VirtualSlot, &expression);
+            entry.number(Attribute::Virtuality, gimli::DW_VIRTUALITY_virtual.0);
+        }
         let is_external = is_subprogram && !found.traits.contains(Traits::LOCAL);
         traits(&mut entry, found.traits, is_external);
         entry.open();
