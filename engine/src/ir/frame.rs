@@ -70,6 +70,15 @@ pub struct FrameVariable {
     pub location: DebugLoc,
 }
 
+impl Frame {
+    /// The offset at which the saved registers start, if they are not fixed objects. llc may put a local in their
+    /// padding, and realigning the stack does not move that.
+    pub fn save_area_start(&self) -> Option<i64> {
+        let saves = self.objects.iter().filter(|object| object.saves.is_some() && !object.is_fixed);
+        saves.map(|object| object.offset).min()
+    }
+}
+
 /// A function's stack frame.
 #[derive(Clone, Debug, Default)]
 pub struct Frame {

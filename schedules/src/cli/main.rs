@@ -5,6 +5,8 @@ mod check;
 mod explain;
 mod generate;
 mod heap;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod huge_pages;
 mod input;
 mod job;
 mod locating;
@@ -45,6 +47,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    huge_pages::request();
     let outcome = match Command::parse() {
         Command::Run(arguments) => run::main(&arguments),
         Command::Verify(arguments) => verify::main(&arguments),

@@ -97,12 +97,13 @@ impl Layout {
             Some(_) => Slot { base: Base::Aligned, offset: 0 }.plus(below_aligned),
             None => cfa.plus(-depth),
         };
+        let save_area = function.frame.save_area_start();
         let place = |object: &FrameObject| {
             let start = if object.kind == ObjectKind::VariableSized
                 || !function.strings[object.stack].is_empty()
             {
                 None
-            } else if object.is_fixed || object.saves.is_some() {
+            } else if object.is_fixed || save_area.is_some_and(|start| object.offset >= start) {
                 cfa.plus(object.offset)
             } else {
                 settled_stack?.plus(depth.checked_add(object.offset)?)

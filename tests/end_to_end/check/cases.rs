@@ -86,16 +86,22 @@ fn every_case_gives_a_right_place_when_its_values_are_unknown() {
     }
 }
 
-/// Asserts where the variable `x` is before each `NOOP` of a few lines in the notation of [`super::rules`].
-#[track_caller]
-fn assert_places(body: &str, expected: &[Option<&str>]) {
-    let [text, _] = super::rules::sides("x86_64", super::rules::FRAME, body);
+/// Where the variable `x` is before each `NOOP` or `HINT` of a few lines in the notation of [`super::rules`].
+fn places(arch: &str, keys: &str, body: &str) -> Vec<Option<String>> {
+    let [text, _] = super::rules::sides(arch, keys, body);
     let function = mir::read("body", &text, None).unwrap().1.remove(0);
     let mut locations = Locations::default();
     LocationFinder::default().find(&function, &mut locations).unwrap();
-    let is_probe = |&inst: &Inst| function.target().opcode_name(function.opcode(inst)) == "NOOP";
+    let is_probe = |&inst: &Inst| {
+        matches!(function.target().opcode_name(function.opcode(inst)), "NOOP" | "HINT")
+    };
     let probes = function.all_insts().filter(is_probe);
-    let found: Vec<_> = probes.map(|inst| place_of(&function, &locations, "x", inst)).collect();
+    probes.map(|inst| place_of(&function, &locations, "x", inst)).collect()
+}
+
+#[track_caller]
+fn assert_places(body: &str, expected: &[Option<&str>]) {
+    let found = places("x86_64", super::rules::FRAME, body);
     assert_eq!(found.iter().map(Option::as_deref).collect::<Vec<_>>(), expected);
 }
 
@@ -130,4 +136,31 @@ fn a_slot_that_is_named_before_its_spill_gives_no_value() {
     assert_places(&body.replace("BETWEEN", ""), &[None]);
     assert_places(&body.replace("BETWEEN", load), &[Some("[cfa-32]")]);
     assert_places(&body.replace("BETWEEN", "CALL"), &[Some("[cfa-32]")]);
+}
+
+#[test]
+fn a_saved_register_that_is_still_the_callers_gives_no_value() {
+    let keys = "fixedStack: [ { id: 0, type: spill-slot, offset: -16, size: 8, callee-saved-register: '$rbx' } ]\n";
+    let body = "frame-setup PUSH64r $rbx, implicit-def $rsp, implicit $rsp
+        DBG_VALUE $rbx, $noreg, x, ()
+        $rbx = UNKNOWN
+        NOOP
+        DBG_VALUE $rbx, $noreg, x, ()
+        NOOP";
+    assert_eq!(places("x86_64", keys, body), [None, Some("rbx".to_owned())]);
+}
+
+#[test]
+fn a_local_among_the_saved_registers_is_not_realigned() {
+    let keys = "frameInfo: { stackSize: 128 }\nstack:
+  - { id: 0, offset: -8, size: 8, debug-info-variable: '!3', debug-info-expression: '!DIExpression()', debug-info-location: '!2' }
+  - { id: 1, offset: -128, size: 8, alignment: 128 }
+  - { id: 2, type: spill-slot, offset: -32, size: 8, callee-saved-register: '$fp' }\n";
+    let body = "early-clobber $sp = frame-setup STRXpre $fp, $sp, -32
+        $fp = frame-setup ADDXri $sp, 0, 0
+        $x9 = frame-setup SUBXri $sp, 96, 0
+        $sp = frame-setup ANDXri $x9, 7800
+        HINT 0";
+    let found = places("aarch64", keys, body);
+    assert_eq!(found[0].as_deref(), Some("*[Address(FrameAddress { base: Cfa, offset: -8 })]"));
 }

@@ -145,6 +145,8 @@ impl Decoder<'_> {
                         Source::Fixed(self.values.fixed(Definition::Entry(part.root)))
                     }
                     Some(address) if part.bytes == 8 => return Some(Input::Address(address)),
+                    // It is still the caller's, so the scheduler has moved its definition down.
+                    _ if self.unwritten & self.callers & bit(part.root) != 0 => return None,
                     _ => self.described_register(part),
                 };
                 let readable =

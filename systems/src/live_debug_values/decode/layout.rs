@@ -36,6 +36,7 @@ pub(super) struct Layout {
     pub stack_bottom: i64,
     /// Where that is from the realigned base, if there is one.
     pub realigned_bottom: Option<i32>,
+    save_area: Option<i64>,
     pub has_dynamic_objects: bool,
     /// Some objects have a size that only the processor knows, so offsets are not what they say.
     pub has_scalable_objects: bool,
@@ -61,6 +62,7 @@ impl Layout {
         self.stack_bottom = (-i64::from(function.target().return_address_bytes()))
             .saturating_sub_unsigned(function.frame.stack_size);
         self.realigned_bottom = None;
+        self.save_area = function.frame.save_area_start();
         self.has_dynamic_objects =
             objects.iter().any(|object| object.kind == ObjectKind::VariableSized);
         self.has_scalable_objects = objects.iter().any(|object| object.stack != Default::default());
@@ -108,7 +110,9 @@ impl Layout {
             {
                 None
             }
-            Some(offset) if !object.is_fixed && object.saves.is_none() => {
+            Some(offset)
+                if !object.is_fixed && self.save_area.is_none_or(|start| object.offset < start) =>
+            {
                 FrameAddress { base: FrameBase::Realigned, offset }
                     .plus(object.offset.checked_sub(self.stack_bottom)?)
             }

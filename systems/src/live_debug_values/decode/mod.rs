@@ -85,6 +85,7 @@ impl Scratch {
                 frame: FrameTracker::new(function),
                 view: FrameId::default(),
                 unwritten: !0,
+                callers: callers_registers(function),
                 arguments: 0,
                 constants: 0,
                 block_depth: 0,
@@ -113,6 +114,12 @@ impl Scratch {
     }
 }
 
+fn callers_registers(function: &Function) -> Roots {
+    let add = |all, reg| all | function.target().written_roots(reg);
+    let saved = function.frame.objects.iter().filter_map(|object| object.saves).fold(0, add);
+    saved & !function.live_ins.iter().map(|live_in| live_in.reg).fold(0, add)
+}
+
 struct Decoder<'a> {
     function: &'a Function,
     cfg: &'a Cfg,
@@ -124,6 +131,8 @@ struct Decoder<'a> {
     view: FrameId,
     /// Registers that still hold what they did on entry, as far as the entry block goes.
     unwritten: Roots,
+    /// Registers that the function saves, and receives nothing in.
+    callers: Roots,
     /// Registers that debug instructions show to be arguments.
     arguments: Roots,
     /// Registers that this block has set to a constant.
