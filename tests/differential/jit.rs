@@ -35,8 +35,8 @@ fn gdb_shows_variables_of_loaded_code_and_unwinds_to_the_host() -> Result<()> {
     let expected = [
         "#0  twice (x=107) at ./inlined.src:4",
         "#1  outer (a=7) at ./inlined.src:13",
-        "jit_host::run_inlined",
-        "jit_host::main",
+        "run_inlined ()",
+        "main ()",
         "doubled = 214\n",
         "spilled = 21\n",
         "kept = 107\n",

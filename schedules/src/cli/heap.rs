@@ -9,6 +9,12 @@ mod chosen {
     use mirecs::Heap;
     use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[global_allocator]
+    static ALLOCATOR: crate::huge_pages::Advised<&StatsAlloc<System>> =
+        crate::huge_pages::Advised(&INSTRUMENTED_SYSTEM);
+
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
     #[global_allocator]
     static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
@@ -19,7 +25,7 @@ mod chosen {
 
     /// The heap's use so far.
     pub fn totals() -> Heap {
-        let stats = ALLOCATOR.stats();
+        let stats = INSTRUMENTED_SYSTEM.stats();
         Heap {
             allocations: (stats.allocations + stats.reallocations) as u64,
             allocated_bytes: stats.bytes_allocated as u64,

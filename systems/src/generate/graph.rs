@@ -103,6 +103,8 @@ pub fn plan(options: &Options, rng: &mut Rng) -> Graph {
     graph
 }
 
+const WIDEST_SWITCH: u32 = 16;
+
 /// Edges to anywhere, so loops may be irreducible and blocks unreachable.
 fn random(count: u32, may_throw: bool, rng: &mut Rng) -> Vec<Exit> {
     let pad = (may_throw && count > 3 && rng.u8(..4) == 0).then(|| rng.u32(3..count));
@@ -118,7 +120,11 @@ fn random(count: u32, may_throw: bool, rng: &mut Rng) -> Vec<Exit> {
         let exit = match (rng.u8(..if may_leave { 20 } else { 13 }), to, pad) {
             (..6, _, Some(pad)) if can_fall => Exit::Invoke(pad),
             (..10, Some(to), _) if can_fall && to != next => Exit::Branch(to),
-            (10, Some(to), None) if next < count => Exit::Switch(next.min(to)..next.max(to) + 1),
+            (10, Some(to), None) if next < count => {
+                // A wider one would make the edges grow as the square of the blocks.
+                let to = to.clamp(next.saturating_sub(WIDEST_SWITCH), next + WIDEST_SWITCH);
+                Exit::Switch(next.min(to)..next.max(to) + 1)
+            }
             (..13, ..) if can_fall => Exit::Fall,
             (..18, Some(to), _) if next < count || rng.u8(..4) == 0 => Exit::Jump(to),
             _ if block == 0 && can_fall => Exit::Fall,

@@ -79,9 +79,12 @@ impl LocationFinder {
             release_if_huge(function, decoder);
             flow.run(function, cfg, program, values);
             release_if_huge(function, &mut program.events);
+            release_if_huge(function, graph);
             classes.solve(values, program.variables.widths);
             release_if_huge(function, &mut classes.solver);
             sweep.run(sweep::Solution { function, program, values, classes, flow }, locations);
+            release_if_huge(function, flow);
+            release_if_huge(function, values);
         } else {
             locations.anchors.push((Point::default(), Anchors::default()));
         }

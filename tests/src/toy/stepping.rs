@@ -50,10 +50,10 @@ fn script(most_steps: usize) -> String {
          set suppress-cli-notifications on
          break {FILE}:main
          continue
+         set language c
          up-silently
          set $host = (unsigned long) $sp
          down-silently
-         set language c
          set $steps = 0
          while (unsigned long) $sp < $host && $steps++ < {most_steps}
            echo {}
