@@ -78,7 +78,7 @@ impl Reference {
                 let (symbol, addend) = (file.symbol_by_index(symbol)?, relocation.addend());
                 let target = place(&symbol).map(|(section, start)| (section, start + addend));
                 let symbol = symbol.name()?.to_owned();
-                let theirs = Theirs { elf_type: r_type, symbol, addend, target };
+                let theirs = Theirs { elf_type: r_type.0, symbol, addend, target };
                 relocations.insert((section.index().0, offset as i64), theirs);
             }
         }

@@ -1,4 +1,4 @@
-//! Compiling a [`Program`](crate::builder::Program) into this process, where gdb and unwinders see it.
+//! Compiling a [`Program`] into this process, where gdb and unwinders see it.
 //!
 //! ```
 //! # #[cfg(target_arch = "x86_64")] {
