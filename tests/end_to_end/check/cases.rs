@@ -135,7 +135,10 @@ fn a_slot_that_is_named_before_its_spill_gives_no_value() {
     let load = "$rcx = MOV64rm [rsp] :: (load (s64) from %stack.0)";
     assert_places(&body.replace("BETWEEN", ""), &[None]);
     assert_places(&body.replace("BETWEEN", load), &[Some("[cfa-32]")]);
-    assert_places(&body.replace("BETWEEN", "CALL"), &[Some("[cfa-32]")]);
+    let called = body.replace("BETWEEN", "CALL");
+    assert_places(&called, &[None]);
+    let filled = "PROLOGUE\nMOV64mr [rsp], $rcx :: (store (s64) into %stack.0)";
+    assert_places(&called.replace("PROLOGUE", filled), &[Some("[cfa-32]")]);
 }
 
 #[test]

@@ -174,7 +174,7 @@ impl Decoder<'_> {
             }
             Effect::Insert { to, keep, value } => {
                 let Some(root) = self.low_root(to) else { return };
-                self.disown_recent_reads(root.into());
+                disown(&mut self.program.sources, self.scratch.recent_reads.take(root.into()));
                 written.constants |= self.constants & bit(root);
                 self.program.insertions.push((keep, value));
                 self.emit(
@@ -209,14 +209,6 @@ impl Decoder<'_> {
                 written.moved |= roots;
                 written.changed |= roots;
             }
-        }
-    }
-
-    /// Gives no value to the debug instructions that read `cell` too early.
-    #[inline]
-    fn disown_recent_reads(&mut self, cell: Item) {
-        for row in self.scratch.recent_reads.take(cell) {
-            self.program.sources[row] = Source::Fixed(Value::UNKNOWN);
         }
     }
 
@@ -385,7 +377,7 @@ impl Decoder<'_> {
                     self.program.slots.access(start, bytes, kind == Private::Spill),
                     self.before_instruction(from, at, first_event),
                 );
-                self.disown_recent_reads(to);
+                disown(&mut self.program.sources, self.scratch.recent_reads.take_for_store(to));
                 self.emit(at, Action::Move { to, from, bytes, zero_extends: false });
             }
             None => self.emit(at, Action::Overwrite(Extent::at(start, bytes))),
@@ -409,4 +401,10 @@ impl Decoder<'_> {
             && (address.offset < 0 || self.scratch.layout.has_dynamic_objects);
         !is_below && self.low_root(address.base).is_some_and(|root| self.frame.is_pointer(root))
     }
+}
+
+/// Gives no value to the operands of debug instructions that read too early.
+#[inline]
+fn disown(sources: &mut [Source], rows: impl Iterator<Item = usize>) {
+    rows.for_each(|row| sources[row] = Source::Fixed(Value::UNKNOWN));
 }
