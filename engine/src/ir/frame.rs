@@ -119,3 +119,12 @@ impl Index<FrameIndex> for Frame {
         &self.objects[index.index()]
     }
 }
+
+impl super::Function {
+    /// A bit for each root register that the function saves for its caller, and receives no argument in.
+    pub fn callers_roots(&self) -> u128 {
+        let add = |all, reg| all | self.target().written_roots(reg);
+        let saved = self.frame.objects.iter().filter_map(|object| object.saves).fold(0, add);
+        saved & !self.live_ins.iter().map(|live_in| live_in.reg).fold(0, add)
+    }
+}

@@ -17,7 +17,7 @@ use super::machine::{Machine, Program};
 use super::meaning::{Argument, Meaning, STACK_BYTES, Term, is_zero_register};
 use super::report::Cause;
 use super::state::{Rules, State};
-use super::symbols::{Byte, address, as_address, entry};
+use super::symbols::{Byte, Value, address, as_address, entry};
 use super::variables::{Part, Scopes, Variables};
 
 /// Where a variable could be described, worst first.
@@ -126,7 +126,13 @@ pub fn judge(
     let machine = Machine::on_entry(program, [before, after]);
     let mut rules = Rules::new(program, &variables, &assigned);
     let states = rules.solve(&State { machine, numbered: BTreeMap::new(), variables: homes });
-    let judge = Judge { program, after, variables: &variables, arguments: argument_roots(before) };
+    let judge = Judge {
+        program,
+        after,
+        variables: &variables,
+        arguments: argument_roots(before),
+        callers: before.callers_roots(),
+    };
 
     let mut sequence = 0;
     for (block, state) in before.blocks().zip(states) {
@@ -201,6 +207,7 @@ struct Judge<'a> {
     after: &'a Function,
     variables: &'a Variables,
     arguments: u128,
+    callers: u128,
 }
 
 impl Judge<'_> {
@@ -357,7 +364,12 @@ impl Judge<'_> {
             _ => false,
         };
         let mut values = assignment.values().map(|value| unpadded(value));
-        if self.has_dead_home(assignment, machine) || self.may_have_dead_home(assignment, machine) {
+        // An assignment of what the caller left in a saved register stands ahead of its real value.
+        let is_callers = |value: &Value| matches!(value[0], Byte::Entry { root, .. } if self.callers & root.bit() != 0);
+        if self.has_dead_home(assignment, machine)
+            || self.may_have_dead_home(assignment, machine)
+            || assignment.values().any(is_callers)
+        {
             Availability::Nowhere
         } else if assignment.values().all(|value| self.is_held(unpadded(value), machine)) {
             Availability::Held

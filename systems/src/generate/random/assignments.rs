@@ -226,9 +226,13 @@ fn in_frame(
     object: FrameIndex,
     reg: PhysReg,
 ) {
-    let (base, offset) = stack.address(builder, object);
     let data = builder.function.frame[object];
     let is_spill_slot = data.kind == ObjectKind::SpillSlot;
+    // An allocator names a slot just after the spill.
+    if is_spill_slot && builder.rng.bool() {
+        stack.transfer(builder, MemoryFlags::STORE, reg, (object, 0), data.size.min(8) as u8);
+    }
+    let (base, offset) = stack.address(builder, object);
     let fragment = fragment(builder, variable);
     let bits = fragment.map_or(u64::from(variable.bytes) * 8, |fragment| fragment.bits);
     let (mut values, mut ops) =

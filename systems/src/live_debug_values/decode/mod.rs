@@ -85,7 +85,7 @@ impl Scratch {
                 frame: FrameTracker::new(function),
                 view: FrameId::default(),
                 unwritten: !0,
-                callers: callers_registers(function),
+                callers: function.callers_roots(),
                 arguments: 0,
                 constants: 0,
                 block_depth: 0,
@@ -112,12 +112,6 @@ impl Scratch {
             }
         }
     }
-}
-
-fn callers_registers(function: &Function) -> Roots {
-    let add = |all, reg| all | function.target().written_roots(reg);
-    let saved = function.frame.objects.iter().filter_map(|object| object.saves).fold(0, add);
-    saved & !function.live_ins.iter().map(|live_in| live_in.reg).fold(0, add)
 }
 
 struct Decoder<'a> {
