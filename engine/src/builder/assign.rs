@@ -1,6 +1,6 @@
 //! Saying what a variable holds.
 
-use super::pools::{Definition, RecordedLocal};
+use super::pools::{Definition, Pools, RecordedLocal};
 use super::{FunctionBuilder, InstResult, Local, Slot, Value};
 use crate::debug::{Expression, Fragment, InstNumber, Op, ValueRef, dw};
 use crate::ir::{FrameVariable, Operand};
@@ -75,7 +75,7 @@ impl Assignable for InstResult {
             return Operand::NO_REG;
         }
         let inst = f.pools.insts[self.row as usize];
-        let operands = (0..).zip(&f.pools.operands[inst.operands.range()]);
+        let operands = (0..).zip(inst.operands.range().map(|row| f.pools.operands.get(row)));
         let mut results = operands.filter(|(_, it)| it.as_reg().is_some_and(|reg| reg.is_def()));
         let Some((operand, _)) = results.nth(self.rank) else {
             f.fail(format!("{} has no result {}", f.target.opcode_name(inst.opcode), self.rank));
@@ -158,15 +158,24 @@ impl FunctionBuilder<'_> {
         }
     }
 
+    #[inline(always)]
     fn record_assignment(&mut self, local: RecordedLocal, part: Option<Fragment>, value: Operand) {
         let is_reference = matches!(value, Operand::ValueRef(_));
         let argument = Op::with(dw::LLVM_ARG, 0);
         let ops = [argument, part.map_or(argument, Fragment::op)];
         let ops = &ops[usize::from(!is_reference)..1 + usize::from(part.is_some())];
         let variable = Operand::Metadata(local.node);
-        let expression = Operand::Expression(self.pools.expressions.intern(ops));
+        let Pools { expressions, plain_reference, .. } = &mut *self.pools;
+        let expression = Operand::Expression(match part {
+            None if is_reference => *plain_reference.get_or_insert_with(|| expressions.intern(ops)),
+            _ => expressions.intern(ops),
+        });
+        let start = self.pools.operands.len();
         if is_reference {
-            self.record(Opcode::DBG_INSTR_REF, &[variable, expression, value], local.declared_at);
+            self.pools.operands.push(variable);
+            self.pools.operands.push(expression);
+            self.pools.operands.push(value);
+            self.push(Opcode::DBG_INSTR_REF, start, local.declared_at);
         } else {
             let operands = [value, Operand::NO_REG, variable, expression];
             self.record(Opcode::DBG_VALUE, &operands, local.declared_at);

@@ -204,7 +204,7 @@ impl FunctionBuilder<'_> {
         if let Some(scope) = self.position.scope {
             return scope;
         }
-        let name = &self.pools.strings[self.function.name];
+        let name = &self.functions.names.strings[self.function.name];
         let subprogram = self.metadata.add_subprogram(name, self.position.declaration(), None);
         let subprogram = self.described(subprogram);
         (self.position.subprogram, self.position.scope) = (subprogram, Some(subprogram));

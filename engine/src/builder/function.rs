@@ -1,5 +1,6 @@
 //! The builder of one function: its errors, blocks and virtual registers.
 
+use std::fmt;
 use std::panic::Location as Caller;
 
 use super::debug::{Position, SharedDebug};
@@ -43,8 +44,7 @@ macro_rules! named {
         impl Named<$id> for $id {
             #[inline]
             fn resolve(self, target: &Target) -> Result<$id, String> {
-                let is_known = self.index() < target.$count();
-                is_known.then_some(self).ok_or_else(|| format!("there is no {} number {}", $what, self.0))
+                if self.index() < target.$count() { Ok(self) } else { Err(unknown($what, self.index())) }
             }
         }
 
@@ -55,6 +55,11 @@ macro_rules! named {
             }
         }
     )+};
+}
+
+#[cold]
+fn unknown(what: &str, number: usize) -> String {
+    format!("there is no {what} number {number}")
 }
 
 fn reg_by_spelling(target: &Target, name: &str) -> Option<PhysReg> {
@@ -96,24 +101,25 @@ impl FunctionBuilder<'_> {
 
     /// Makes [`Self::finish`] fail with this cause, unless there is an earlier one.
     #[cold]
+    #[inline(never)]
     #[track_caller]
     pub fn fail(&mut self, cause: impl Into<String>) {
         if self.error.is_none() {
-            let function = self.pools.strings[self.function.name].to_owned();
+            let function = self.functions.names.strings[self.function.name].to_owned();
             let caller = Caller::caller();
             self.error = Some(Box::new(BuildError { function, cause: cause.into(), caller }));
         }
     }
 
     /// The id that `name` stands for. If there is none, the function fails.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(super) fn resolve<T>(&mut self, name: impl Named<T>) -> Option<T> {
         let id = name.resolve(self.target);
         self.accept(id)
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(super) fn accept<T>(&mut self, outcome: Result<T, String>) -> Option<T> {
         match outcome {
@@ -130,10 +136,18 @@ impl FunctionBuilder<'_> {
     #[track_caller]
     pub(super) fn own(&mut self, what: &str, row: u32, rows: Span, len: usize) -> Option<u32> {
         if row < rows.start || row as usize >= len {
-            self.fail(format!("the {what} belongs to another function"));
+            self.fail_with(format_args!("the {what} belongs to another function"));
             return None;
         }
         Some(row - rows.start)
+    }
+
+    /// [`Self::fail`] with the formatting out of line, so that its caller is small enough to inline.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    pub(super) fn fail_with(&mut self, cause: fmt::Arguments) {
+        self.fail(cause.to_string());
     }
 
     #[inline]
@@ -177,11 +191,12 @@ impl FunctionBuilder<'_> {
     }
 
     /// A virtual register for one later instruction to define. [`Self::value`] makes its own.
+    #[inline]
     #[track_caller]
     pub fn register(&mut self, class: impl Named<RegClass>) -> Value {
         let class = self.resolve(class).unwrap_or_default();
         if self.pools.values.len() as u32 - self.function.rows.values.start >= VirtReg::LIMIT {
-            self.fail(format!("a function has at most {} values", VirtReg::LIMIT));
+            self.fail_with(format_args!("a function has at most {} values", VirtReg::LIMIT));
         }
         self.pools.values.push(RecordedValue { class, definition: Definition::Missing });
         Value(self.pools.values.len() as u32 - 1)
@@ -230,6 +245,7 @@ impl FunctionBuilder<'_> {
     #[track_caller]
     pub fn finish(mut self) -> Result<FunctionId, BuildError> {
         self.pools.close(&mut self.function.rows);
+        self.function.exposed_end = self.scratch.exposure.end;
         if self.error.is_none() {
             let whole = self.check_whole();
             self.accept(whole);
@@ -242,11 +258,11 @@ impl FunctionBuilder<'_> {
 
     fn check_whole(&self) -> Result<(), String> {
         let (pools, rows) = (&*self.pools, &self.function.rows);
-        let name = &pools.strings[self.function.name];
+        let name = &self.functions.names.strings[self.function.name];
         if name.is_empty() || name.contains('\0') {
             return Err("a function needs a name, with no NUL in it".into());
         }
-        if self.functions.named(self.function.name).is_some() {
+        if self.functions.names.named(self.function.name).is_some() {
             return Err("the program already has a function of this name".into());
         }
         if !self.scratch.scopes.is_empty() {

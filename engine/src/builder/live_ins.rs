@@ -2,9 +2,11 @@
 //!
 //! A bit is a root register, or one of the few registers outside any root, such as the flags.
 
-use crate::ir::{Block, Function, LiveIn, Operand, Reg, RegFlags};
-use crate::table::{Groups, Id, refill};
-use crate::target::{PhysReg, RootReg, Target};
+use std::ops::Range;
+
+use crate::ir::{Block, Edge, Function, LiveIn, Operand, Reg, RegFlags};
+use crate::table::{Groups, Id, Span, ids_in, refill};
+use crate::target::{PhysReg, RootReg, Target, Triple};
 
 const BITS: usize = u128::BITS as usize;
 
@@ -26,61 +28,120 @@ pub struct LiveIns {
     list: Vec<LiveIn>,
 }
 
+/// Tells, as a function is built, which instructions may read a register that their block has not written.
+/// In SSA form those are mostly the first few, which spares [`LiveIns`] a walk over the rest.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Exposure {
+    /// By root, and then by any register outside one: one more than the row that first wrote it in its block.
+    first_writes: Vec<u32>,
+    /// One more than the last row that may read a live-in, or 0.
+    pub end: u32,
+}
+
+impl Exposure {
+    pub fn start(&mut self, target: &Target) {
+        refill(&mut self.first_writes, target.root_count() + target.reg_count(), 0);
+        self.end = 0;
+    }
+
+    /// Notes an operand of the instruction in row `so_far.end`, whose block begins at `so_far.start`.
+    #[inline(always)]
+    pub fn note(
+        &mut self,
+        triple: Triple,
+        target: &Target,
+        so_far: Span,
+        reg: PhysReg,
+        flags: RegFlags,
+    ) {
+        let key = target
+            .reg_part(reg)
+            .map_or(target.root_count() + reg.index(), |part| part.root.index());
+        let written = &mut self.first_writes[key];
+        if flags.contains(RegFlags::DEF) {
+            if *written <= so_far.start {
+                *written = so_far.end + 1;
+            }
+        } else if !(so_far.start + 1..=so_far.end).contains(written)
+            && !flags.contains(RegFlags::UNDEF)
+            && !triple.is_reserved(reg)
+        {
+            self.end = so_far.end + 1;
+        }
+    }
+}
+
 impl LiveIns {
     /// Sets the live-ins of every block, whose successors must be right.
     pub fn fill(&mut self, function: &mut Function) {
-        refill(&mut self.registers, function.target().root_count(), PhysReg::NONE);
-        self.blocks.clear();
+        self.start(function.target());
         for block in function.blocks() {
-            let sets = self.summarise(function, block);
+            let sets = self.summarise(function, function.inst_range(block));
             self.blocks.push(sets);
         }
-        if function.blocks().any(|block| !function.successors(block).is_empty()) {
+        let has_live_ins = |edge: &Edge| self.blocks[edge.to.index()].live_in != 0;
+        if function.blocks().flat_map(|block| function.successors(block)).any(has_live_ins) {
             self.propagate(function);
         }
         for block in function.blocks() {
-            self.list.clear();
-            let mut live = self.blocks[block.index()].live_in;
-            while live != 0 {
-                self.list.push(self.registers[live.trailing_zeros() as usize].into());
-                live &= live - 1;
-            }
-            function.set_block_live_ins(block, &self.list);
+            self.set(function, block, self.blocks[block.index()].live_in);
         }
     }
 
-    fn summarise(&mut self, function: &Function, block: Block) -> Sets {
+    /// Sets the live-ins of the entry block, given that only its first `count` instructions read what they find there.
+    pub(super) fn fill_entry(&mut self, function: &mut Function, count: usize) {
+        self.start(function.target());
+        let sets = self.summarise(function, 0..count);
+        self.set(function, Block(0), sets.live_in);
+    }
+
+    fn start(&mut self, target: &Target) {
+        refill(&mut self.registers, target.root_count(), PhysReg::NONE);
+        self.blocks.clear();
+    }
+
+    fn set(&mut self, function: &mut Function, block: Block, mut live: u128) {
+        self.list.clear();
+        while live != 0 {
+            self.list.push(self.registers[live.trailing_zeros() as usize].into());
+            live &= live - 1;
+        }
+        function.set_block_live_ins(block, &self.list);
+    }
+
+    fn summarise(&mut self, function: &Function, rows: Range<usize>) -> Sets {
         let target = function.target();
         let (mut live_in, mut written) = (0, 0);
-        for inst in function.insts(block) {
+        for inst in ids_in(rows) {
             if function.opcode(inst).is_debug() {
                 continue;
             }
             let before: u128 = written;
-            for operand in function.operands(inst) {
-                match operand {
+            function.each_operand(
+                inst,
+                #[inline(always)]
+                |_, operand| match operand {
                     Operand::Mask(mask) => {
                         let outside_roots = u128::MAX << target.root_count();
                         written |= target.mask_effect(mask).clobbered | outside_roots;
                     }
                     Operand::Reg(register) => match register.reg {
                         Reg::Physical(PhysReg::NONE) | Reg::Virtual(_) => {}
-                        Reg::Physical(reg) if function.triple.is_reserved(reg) => {}
                         Reg::Physical(reg) if register.is_def() => {
                             written |= self.bits(target, reg)
                         }
                         Reg::Physical(_) if register.flags.contains(RegFlags::UNDEF) => {}
                         Reg::Physical(reg) => {
                             let exposed = self.bits(target, reg) & !before;
-                            if exposed != 0 {
+                            if exposed != 0 && !function.triple.is_reserved(reg) {
                                 live_in |= exposed;
                                 self.note_read(target, reg);
                             }
                         }
                     },
                     _ => {}
-                }
-            }
+                },
+            );
         }
         Sets { live_in, written, is_queued: true }
     }

@@ -1,24 +1,29 @@
 //! Turning a recorded function into a [`Function`].
 
+use std::ops::Range;
+
 use super::live_ins::LiveIns;
-use super::pools::{Pools, RecordedPhi, Rows};
+use super::pools::{Pools, RecordedInst, RecordedPhi, Rows};
 use super::{FunctionId, Program};
 use crate::debug::InstNumber;
 use crate::ir::{
-    Block, BlockAttributes, Edge, Function, FunctionLiveIn, InstRow, JumpTable, Operand,
-    Properties, Referent, Symbol, VirtReg, VirtRegInfo,
+    Block, BlockAttributes, Edge, Function, FunctionLiveIn, InstRow, JumpTable, Operand, OperandId,
+    Properties, Referent, Rewrite, Strings, Symbol, VirtReg, VirtRegInfo,
 };
-use crate::mir::implied_successors;
-use crate::table::{Groups, Id, refill};
+use crate::table::{Groups, Id, Span, refill};
 use crate::target::{Opcode, OpcodeFlags};
 
 /// Loads the functions of a [`Program`]. It holds only scratch buffers, so keep one for each thread.
 #[derive(Debug, Default)]
 pub struct Loader {
     operands: Vec<Operand>,
+    text: String,
+    rewrite: Rewrite,
     /// For each block, which of the function's PHIs are its own.
     phis: Groups<u32>,
     phi_inputs: Groups<(VirtReg, Block)>,
+    /// Each operand that names a block, by its row of the pool.
+    branches: Vec<(u32, Block)>,
     edges: Vec<Edge>,
     /// For each block, the last one that was found to lead to it.
     reached_from: Vec<Option<Block>>,
@@ -30,20 +35,37 @@ pub struct Loader {
 struct Source<'a> {
     pools: &'a Pools,
     rows: &'a Rows,
+    strings: &'a Strings,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    fn insts(self) -> &'a [RecordedInst] {
+        &self.pools.insts[self.rows.insts.range()]
+    }
+
+    /// The instructions of a block, without its PHIs.
+    #[inline]
+    fn insts_of(self, block: Block) -> &'a [RecordedInst] {
+        let starts = &self.pools.blocks[self.rows.blocks.range()];
+        let end = starts.get(block.index() + 1).copied().unwrap_or(self.rows.insts.end);
+        &self.pools.insts[starts[block.index()] as usize..end as usize]
+    }
+
+    /// Its rows of the pool of operands.
+    fn operands(self) -> Range<usize> {
+        let ends = self.insts().first().zip(self.insts().last());
+        ends.map_or(0..0, |(first, last)| first.operands.range().start..last.operands.range().end)
+    }
+
     fn block(self, label: u32) -> Block {
         let block = self.pools.labels[(self.rows.labels.start + label) as usize];
         block.expect("a finished function has begun every label")
     }
 
     /// Moves what an operand names from the program's pools to the function's.
-    #[inline]
     fn operand(self, function: &mut Function, operand: Operand) -> Operand {
         let pools = self.pools;
         match operand {
-            Operand::Block(label) => Operand::Block(self.block(label.0)),
             Operand::Cfi(cfi) => Operand::Cfi(function.cfi.intern(pools.cfi[cfi])),
             Operand::Expression(expression) => {
                 Operand::Expression(function.expressions.intern(&pools.expressions[expression]))
@@ -52,7 +74,7 @@ impl Source<'_> {
                 let symbol = pools.symbols[id.index()];
                 let referent = match symbol.referent {
                     Referent::Global(name) => {
-                        Referent::Global(function.strings.intern(&pools.strings[name]))
+                        Referent::Global(function.strings.intern(&self.strings[name]))
                     }
                     other => other,
                 };
@@ -62,14 +84,16 @@ impl Source<'_> {
         }
     }
 
-    fn load_tables(self, function: &mut Function) {
-        let Self { pools, rows } = self;
+    fn load_tables(self, function: &mut Function, text: &mut String) {
+        let Self { pools, rows, .. } = self;
         let values = pools.values[rows.values.range()].iter();
         function.virtual_registers.extend(values.map(|value| VirtRegInfo::of(value.class)));
         function.frame.objects.extend_from_slice(&pools.objects[rows.objects.range()]);
         function.frame.variables.extend_from_slice(&pools.homes[rows.homes.range()]);
-        for constant in &pools.constants[rows.constants.range()] {
-            function.add_constant(&pools.strings[constant.value], constant.alignment);
+        for words in &pools.constants[rows.constants.range()] {
+            let words = &pools.constant_words[words.range()];
+            spell_constant(words, text);
+            function.add_constant(text, size_of_val(words) as u32);
         }
         for entries in &pools.jump_tables[rows.jump_tables.range()] {
             let labels = pools.table_entries[entries.range()].iter();
@@ -79,12 +103,29 @@ impl Source<'_> {
     }
 }
 
+/// Overwrites `text` with the words as IR spells them.
+fn spell_constant(words: &[u64], text: &mut String) {
+    let mut digits = itoa::Buffer::new();
+    let is_vector = words.len() > 1;
+    text.clear();
+    if is_vector {
+        text.extend(["<", digits.format(words.len()), " x i64> <"]);
+    }
+    for (index, &word) in words.iter().enumerate() {
+        text.push_str(if index == 0 { "i64 " } else { ", i64 " });
+        text.push_str(digits.format(word as i64));
+    }
+    if is_vector {
+        text.push('>');
+    }
+}
+
 #[inline]
-fn push_numbered(function: &mut Function, mut row: InstRow, number: InstNumber) {
+fn numbered(function: &mut Function, mut row: InstRow, number: InstNumber) -> InstRow {
     if number.0 != 0 {
         function.set_number(&mut row, number);
     }
-    function.push(row);
+    row
 }
 
 impl Loader {
@@ -94,7 +135,11 @@ impl Loader {
     /// If the program has no such function.
     pub fn load(&mut self, program: &Program, id: FunctionId, function: &mut Function) {
         let recorded = &program.functions.list[id.index()];
-        let source = Source { pools: &program.pools, rows: &recorded.rows };
+        let source = Source {
+            pools: &program.pools,
+            rows: &recorded.rows,
+            strings: &program.names().strings,
+        };
         function.reset(program.name(id), program.triple(), program.metadata.clone());
         let is_allocated = recorded.rows.values.is_empty();
         function.properties = Properties {
@@ -109,41 +154,74 @@ impl Loader {
         // A function that chose its own registers has made its own frame.
         function.frame.saves_are_known = is_allocated && !recorded.linkage.has_calls;
         function.frame.stack_size = recorded.stack_size;
-        source.load_tables(function);
+        source.load_tables(function, &mut self.text);
+        self.load_operands(source, function);
         self.load_blocks(source, function);
-        self.connect_blocks(function);
-        self.live_ins.fill(function);
+        self.connect_blocks(source, function);
+        let exposed = recorded.exposed_end.saturating_sub(recorded.rows.insts.start) as usize;
+        if exposed <= function.inst_range(Block(0)).len() {
+            self.live_ins.fill_entry(function, exposed);
+        } else {
+            self.live_ins.fill(function);
+        }
         let mut arguments = std::mem::take(&mut function.live_ins);
         let on_entry = function.block_live_ins(Block(0)).iter();
         arguments.extend(on_entry.map(|live_in| FunctionLiveIn { reg: live_in.reg, copy: None }));
         function.live_ins = arguments;
     }
 
+    /// Copies them all at once, to the start of the function's empty table.
+    fn load_operands(&mut self, source: Source, function: &mut Function) {
+        let (pools, rows, mut plain_reference) = (source.pools, source.operands(), None);
+        self.branches.clear();
+        function.import_operands(&pools.operands, rows.clone(), |function, row, operand| {
+            match operand {
+                Operand::Block(label) => {
+                    let block = source.block(label.0);
+                    self.branches.push(((rows.start + row) as u32, block));
+                    Operand::Block(block)
+                }
+                Operand::Expression(expression) if Some(expression) == pools.plain_reference => {
+                    let id = *plain_reference.get_or_insert_with(|| {
+                        function.expressions.intern(&pools.expressions[expression])
+                    });
+                    Operand::Expression(id)
+                }
+                _ => source.operand(function, operand),
+            }
+        });
+    }
+
     fn load_blocks(&mut self, source: Source, function: &mut Function) {
-        let Source { pools, rows } = source;
-        let (starts, phis) = (&pools.blocks[rows.blocks.range()], &pools.phis[rows.phis.range()]);
+        let Source { pools, rows, .. } = source;
+        let (block_count, phis) = (rows.blocks.range().len(), &pools.phis[rows.phis.range()]);
         if !phis.is_empty() {
             let homes = phis.iter().map(|phi| source.block(phi.label).index());
-            self.phis.fill(starts.len(), homes.zip(0..));
+            self.phis.fill(block_count, homes.zip(0..));
             let inputs = pools.phi_inputs[rows.phi_inputs.range()].iter();
             let inputs = inputs.map(|input| (input.phi as usize, (input.value, input.from)));
             self.phi_inputs.fill(phis.len(), inputs);
         }
-        for (block, &start) in starts.iter().enumerate() {
-            function.push_block(BlockAttributes::default(), 0);
+        let first_operand = source.operands().start as u32;
+        self.rewrite.reserve(source.insts().len() + phis.len());
+        for _ in 0..block_count {
+            let block = function.push_block(BlockAttributes::default(), 0);
+            self.rewrite.begin(block);
             if !phis.is_empty() {
-                self.load_phis(phis, block, function);
+                self.load_phis(phis, block.index(), function);
             }
-            let end = starts.get(block + 1).copied().unwrap_or(rows.insts.end);
-            for inst in &pools.insts[start as usize..end as usize] {
-                let operands = pools.operands[inst.operands.range()].iter();
-                self.operands.clear();
-                self.operands.extend(operands.map(|&operand| source.operand(function, operand)));
-                let row = function.new_row(inst.opcode, &self.operands);
+            for inst in source.insts_of(block) {
+                let Span { start, end } = inst.operands;
+                let row = InstRow::new(
+                    inst.opcode,
+                    OperandId(start - first_operand),
+                    (end - start) as u16,
+                );
                 let row = row.with_flags(inst.flags).with_location(inst.location);
-                push_numbered(function, row, inst.number);
+                self.rewrite.place(numbered(function, row, inst.number));
             }
         }
+        function.apply(&mut self.rewrite);
     }
 
     fn load_phis(&mut self, phis: &[RecordedPhi], block: usize, function: &mut Function) {
@@ -155,11 +233,12 @@ impl Loader {
                 self.operands.extend([Operand::read(value), Operand::Block(from)]);
             }
             let row = function.new_row(Opcode::PHI, &self.operands);
-            push_numbered(function, row, phi.number);
+            self.rewrite.place(numbered(function, row, phi.number));
         }
     }
 
-    fn connect_blocks(&mut self, function: &mut Function) {
+    fn connect_blocks(&mut self, source: Source, function: &mut Function) {
+        let mut branches = self.branches.iter().peekable();
         refill(&mut self.reached_from, function.block_count(), None);
         for block in function.blocks() {
             self.edges.clear();
@@ -168,7 +247,18 @@ impl Loader {
                     self.edges.push(Edge::to(to));
                 }
             };
-            implied_successors(function, block).for_each(&mut reach);
+            let insts = source.insts_of(block);
+            let end = insts.last().map_or(0, |last| last.operands.end);
+            while let Some(&(_, to)) = branches.next_if(|&&(row, _)| row < end) {
+                reach(to);
+            }
+            let last = insts.iter().rfind(|inst| !inst.opcode.is_debug());
+            let is_barrier = |inst: &RecordedInst| {
+                function.target().flags(inst.opcode).contains(OpcodeFlags::BARRIER)
+            };
+            if block.index() + 1 < function.block_count() && !last.is_some_and(is_barrier) {
+                reach(Block(block.0 + 1));
+            }
             if !function.jump_tables.is_empty() {
                 table_targets(function, block, reach);
             }

@@ -23,6 +23,7 @@
 mod assign;
 mod calls;
 mod debug;
+mod fit;
 mod function;
 mod instruction;
 mod live_ins;
@@ -42,5 +43,5 @@ pub use load::Loader;
 pub use operands::{
     NO_REG, Operands, fixed, implicit, implicit_def, part, preserving, subreg, undef,
 };
-pub use program::{FunctionId, Program};
+pub use program::{FunctionId, FunctionNames, Program};
 pub use storage::{Address, Slot};

@@ -21,16 +21,18 @@ pub trait Operands {
 impl Operands for PhysReg {
     #[inline]
     fn add_to(&self, f: &mut FunctionBuilder) {
-        let reg: Option<PhysReg> = f.resolve(*self);
-        f.scratch.operands.extend(reg.map(Operand::read));
+        if let Some(reg) = f.resolve::<PhysReg>(*self) {
+            f.scratch.operands.push(Operand::read(reg));
+        }
     }
 }
 
 impl Operands for Value {
     #[inline]
     fn add_to(&self, f: &mut FunctionBuilder) {
-        let reg = f.virtual_register(*self);
-        f.scratch.operands.extend(reg.map(Operand::read));
+        if let Some(reg) = f.virtual_register(*self) {
+            f.scratch.operands.push(Operand::read(reg));
+        }
     }
 }
 

@@ -4,10 +4,9 @@
 //! function is recognised. Recorded operands count from their own function's first row.
 
 use super::calls::Linkage;
-use crate::debug::{DebugLoc, Expressions, InstNumber, Node};
+use crate::debug::{DebugLoc, Expression, Expressions, InstNumber, Node};
 use crate::ir::{
-    Block, Cfi, CfiId, Constant, FrameObject, FrameVariable, InstFlags, Operand, Str, Strings,
-    Symbol, VirtReg,
+    Block, Cfi, CfiId, FrameObject, FrameVariable, InstFlags, OperandTable, Str, Symbol, VirtReg,
 };
 use crate::table::{Interner, Span};
 use crate::target::{Opcode, RegClass};
@@ -67,13 +66,15 @@ macro_rules! pools {
         #[derive(Clone, Debug, Default)]
         pub(super) struct Pools {
             $($(#[$doc])* pub $name: Vec<$row>,)+
-            pub operands: Vec<Operand>,
+            pub operands: OperandTable,
             pub symbols: Vec<Symbol>,
             /// The labels' numbers in every jump table.
             pub table_entries: Vec<u32>,
-            pub strings: Strings,
+            pub constant_words: Vec<u64>,
             pub cfi: Interner<CfiId, Cfi>,
             pub expressions: Expressions,
+            /// The expression that gives a whole variable the value of a reference, as nearly all do.
+            pub plain_reference: Option<Expression>,
         }
 
         /// One function's rows of each pool.
@@ -99,9 +100,10 @@ macro_rules! pools {
                 self.operands.clear();
                 self.symbols.clear();
                 self.table_entries.clear();
-                self.strings.clear();
+                self.constant_words.clear();
                 self.cfi.clear();
                 self.expressions.clear();
+                self.plain_reference = None;
             }
         }
     };
@@ -119,7 +121,8 @@ pools! {
     objects: FrameObject,
     homes: FrameVariable,
     locals: RecordedLocal,
-    constants: Constant,
+    /// Rows of `constant_words`.
+    constants: Span,
     /// Rows of `table_entries`.
     jump_tables: Span,
 }
@@ -130,6 +133,8 @@ pub(super) struct RecordedFunction {
     pub name: Str,
     pub subprogram: Option<Node>,
     pub stack_size: u64,
+    /// Its instructions from this row of the pool on read no physical register that their block has not written.
+    pub exposed_end: u32,
     pub linkage: Linkage,
     pub rows: Rows,
 }

@@ -5,38 +5,73 @@ use std::sync::Arc;
 use gimli::DwLang;
 
 use super::debug::{Position, Scalar, SharedDebug};
+use super::live_ins::Exposure;
 use super::pools::{Pools, RecordedFunction};
 use super::{FunctionBuilder, Loader};
 use crate::debug::{File, Member, Metadata, Node, SourceError, Type};
-use crate::ir::{Function, InstFlags, Operand, Str};
-use crate::table::{Id, ids_in};
+use crate::ir::{Function, InstFlags, Operand, Str, Strings};
+use crate::table::{Id, ListInterner, ids_in};
 use crate::target::Triple;
 use crate::{ids, mir};
 
 ids! {
     /// A finished function of a [`Program`], counted from 0.
     pub struct FunctionId;
+    pub(super) struct ConstantId;
+}
+
+/// The names of a [`Program`]'s functions, for whatever outlives the program. Copying them hashes nothing.
+#[derive(Clone, Debug, Default)]
+pub struct FunctionNames {
+    /// The names of other symbols are here too.
+    pub(super) strings: Strings,
+    names: Vec<Str>,
+    /// By string.
+    ids: Vec<Option<FunctionId>>,
+}
+
+impl FunctionNames {
+    /// The function of this name.
+    pub fn find(&self, name: &str) -> Option<FunctionId> {
+        self.named(self.strings.find(name)?)
+    }
+
+    /// A function's name.
+    ///
+    /// # Panics
+    /// If there is no such function.
+    pub fn name(&self, id: FunctionId) -> &str {
+        &self.strings[self.names[id.index()]]
+    }
+
+    pub(super) fn named(&self, name: Str) -> Option<FunctionId> {
+        *self.ids.get(name.index())?
+    }
 }
 
 /// The finished functions.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Functions {
     pub list: Vec<RecordedFunction>,
-    /// Indexed by a string of the pools.
-    by_name: Vec<Option<FunctionId>>,
+    pub names: FunctionNames,
 }
 
 impl Functions {
-    pub fn named(&self, name: Str) -> Option<FunctionId> {
-        *self.by_name.get(name.index())?
-    }
-
     pub fn add(&mut self, function: RecordedFunction) -> FunctionId {
-        let (id, name) = (FunctionId::new(self.list.len()), function.name.index());
-        self.by_name.resize(self.by_name.len().max(name + 1), None);
-        self.by_name[name] = Some(id);
+        let (id, FunctionNames { names, ids, .. }) =
+            (FunctionId::new(self.list.len()), &mut self.names);
+        ids.resize(ids.len().max(function.name.index() + 1), None);
+        ids[function.name.index()] = Some(id);
+        names.push(function.name);
         self.list.push(function);
         id
+    }
+
+    fn clear(&mut self) {
+        self.list.clear();
+        self.names.strings.clear();
+        self.names.names.clear();
+        self.names.ids.clear();
     }
 }
 
@@ -45,9 +80,9 @@ impl Functions {
 pub(super) struct Scratch {
     /// The operands of the instructions that are being put together, innermost last.
     pub operands: Vec<Operand>,
-    pub text: String,
-    /// For each string, the latest constant that it spelt. An entry may be stale.
-    pub constant_rows: Vec<u32>,
+    /// The constants of the function, whose ids count from 1.
+    pub constants: ListInterner<ConstantId, u64>,
+    pub exposure: Exposure,
     /// The position at which each open scope was entered.
     pub scopes: Vec<Position>,
 }
@@ -73,17 +108,18 @@ impl Program {
     /// Forgets every function, file and type, and keeps memory for the next batch.
     pub fn clear(&mut self) {
         self.pools.clear();
-        self.functions.list.clear();
-        self.functions.by_name.clear();
+        self.functions.clear();
         (self.metadata, self.shared) = Default::default();
     }
 
     /// Starts a function, in its entry block.
     pub fn function(&mut self, name: &str) -> FunctionBuilder<'_> {
-        let (name, rows) = (self.pools.strings.intern(name), self.pools.open());
+        let (name, rows) = (self.functions.names.strings.intern(name), self.pools.open());
         self.pools.blocks.push(rows.insts.start);
         self.scratch.operands.clear();
         self.scratch.scopes.clear();
+        self.scratch.constants.clear();
+        self.scratch.exposure.start(self.triple.target());
         FunctionBuilder {
             triple: self.triple,
             target: self.triple.target(),
@@ -112,7 +148,12 @@ impl Program {
 
     /// The finished function of this name.
     pub fn find(&self, name: &str) -> Option<FunctionId> {
-        self.functions.named(self.pools.strings.find(name)?)
+        self.names().find(name)
+    }
+
+    /// The names of its finished functions.
+    pub fn names(&self) -> &FunctionNames {
+        &self.functions.names
     }
 
     /// A function's name.
@@ -120,7 +161,7 @@ impl Program {
     /// # Panics
     /// If the program has no such function.
     pub fn name(&self, id: FunctionId) -> &str {
-        &self.pools.strings[self.functions.list[id.index()].name]
+        self.names().name(id)
     }
 
     /// How many instructions a function was given.

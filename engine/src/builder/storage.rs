@@ -1,11 +1,7 @@
 //! What instructions can address: stack objects, symbols, constants and jump tables.
 
-use std::fmt::Write;
-
 use super::{FunctionBuilder, Label, Operands};
-use crate::ir::{
-    Constant, FrameIndex, FrameObject, ObjectKind, Operand, Referent, Symbol, SymbolId,
-};
+use crate::ir::{FrameIndex, FrameObject, ObjectKind, Operand, Referent, Symbol, SymbolId};
 use crate::mir;
 use crate::table::{Id, Span};
 use crate::target::PhysReg;
@@ -47,7 +43,7 @@ impl Operands for Address {
     fn add_to(&self, f: &mut FunctionBuilder) {
         let (pools, rows) = (&*f.pools, &f.function.rows);
         let exists = match self.referent {
-            Referent::Global(name) => pools.strings.has(name),
+            Referent::Global(name) => f.functions.names.strings.has(name),
             Referent::ConstantPool(index) => {
                 (index as usize) < pools.constants.len() - rows.constants.start as usize
             }
@@ -82,36 +78,22 @@ impl FunctionBuilder<'_> {
         if name.is_empty() || name.contains('\0') {
             self.fail("a symbol needs a name, with no NUL in it");
         }
-        let name = self.pools.strings.intern(&mir::global_spelling(name));
+        let name = self.functions.names.strings.intern(&mir::global_spelling(name));
         self.address(Referent::Global(name))
     }
 
     /// The address of read-only words, aligned to their size, which is a power of two up to 64 bytes.
     #[track_caller]
     pub fn constant(&mut self, words: &[u64]) -> Address {
-        let text = &mut self.scratch.text;
-        text.clear();
-        match words {
-            [word] => _ = write!(text, "i64 {}", *word as i64),
-            _ if matches!(words.len(), 2 | 4 | 8) => {
-                _ = write!(text, "<{} x i64> ", words.len());
-                for (index, word) in words.iter().enumerate() {
-                    _ = write!(text, "{}i64 {}", if index == 0 { "<" } else { ", " }, *word as i64);
-                }
-                text.push('>');
-            }
-            _ => self.fail(format!("a constant has 1, 2, 4 or 8 words, not {}", words.len())),
+        if !matches!(words.len(), 1 | 2 | 4 | 8) {
+            self.fail(format!("a constant has 1, 2, 4 or 8 words, not {}", words.len()));
+            return self.address(Referent::ConstantPool(0));
         }
-        let value = self.pools.strings.intern(&self.scratch.text);
         // llc misnumbers a pool that holds one constant twice.
-        let (constants, rows) = (&mut self.pools.constants, &mut self.scratch.constant_rows);
-        rows.resize(rows.len().max(value.index() + 1), 0);
-        let (row, first) = (&mut rows[value.index()], self.function.rows.constants.start);
-        if *row < first || constants.get(*row as usize).is_none_or(|known| known.value != value) {
-            *row = constants.len() as u32;
-            constants.push(Constant { value, alignment: size_of_val(words) as u32 });
+        let (index, pools) = (self.scratch.constants.intern(words).0 - 1, &mut *self.pools);
+        if self.function.rows.constants.start + index == pools.constants.len() as u32 {
+            pools.constants.push(Span::append(&mut pools.constant_words, words.iter().copied()));
         }
-        let index = *row - first;
         self.address(Referent::ConstantPool(index))
     }
 

@@ -120,7 +120,7 @@ pub struct InstRow(pub(super) Row);
 
 impl InstRow {
     #[inline]
-    fn new(opcode: Opcode, first_operand: OperandId, operand_count: u16) -> Self {
+    pub(crate) fn new(opcode: Opcode, first_operand: OperandId, operand_count: u16) -> Self {
         let (flags, location, source_line, extra) = Default::default();
         Self(Row { opcode, operand_count, first_operand, flags, location, source_line, extra })
     }
@@ -164,7 +164,7 @@ impl SharedRow {
 
 /// One instruction's operands.
 #[derive(Clone, Copy)]
-pub(crate) struct OperandList<'a> {
+pub struct OperandList<'a> {
     table: &'a super::operand::Operands,
     first: usize,
     count: usize,
@@ -176,15 +176,22 @@ impl OperandList<'_> {
         self.count
     }
 
+    /// Operand `index`, if there are that many.
     #[inline(always)]
-    pub(crate) fn get(self, index: usize) -> Option<Operand> {
+    pub fn get(self, index: usize) -> Option<Operand> {
         if index < self.count { Some(self.table.get(self.first + index)) } else { None }
     }
 
     /// Operand `index`, if it is the whole of a physical register.
     #[inline(always)]
-    pub(crate) fn physical(self, index: usize) -> Option<PhysReg> {
+    pub fn physical(self, index: usize) -> Option<PhysReg> {
         if index < self.count { self.table.physical(self.first + index) } else { None }
+    }
+
+    /// Operand `index`, if it is an integer.
+    #[inline(always)]
+    pub fn imm(self, index: usize) -> Option<i64> {
+        if index < self.count { self.table.imm(self.first + index) } else { None }
     }
 
     /// All but the first `count`.
@@ -259,8 +266,8 @@ impl Function {
     }
 
     /// An instruction's operands, for reading several by index.
-    #[inline]
-    pub(crate) fn operand_list(&self, inst: Inst) -> OperandList<'_> {
+    #[inline(always)]
+    pub fn operand_list(&self, inst: Inst) -> OperandList<'_> {
         let rows = self.operand_rows(inst);
         OperandList { table: &self.operands, first: rows.start, count: rows.len() }
     }
@@ -351,16 +358,23 @@ impl Function {
     pub fn new_row(&mut self, opcode: Opcode, operands: &[Operand]) -> InstRow {
         let first_operand = OperandId::new(self.operands.len());
         let operand_count = operands.len().try_into().expect("too many operands");
-        for &operand in operands {
-            if let Operand::ValueRef(value) = operand {
-                self.reserve_number(value.number);
-            }
+        for (index, &operand) in operands.iter().enumerate() {
+            self.reserve_named_number(opcode, index, operand);
             self.operands.push(operand);
         }
-        if let (Opcode::DBG_PHI, Some(&Operand::Imm(number))) = (opcode, operands.get(1)) {
-            self.reserve_number(InstNumber(number as u32));
-        }
         InstRow::new(opcode, first_operand, operand_count)
+    }
+
+    /// Keeps any instruction number in operand `index` of a new row from being given out as fresh.
+    #[inline(always)]
+    pub(super) fn reserve_named_number(&mut self, opcode: Opcode, index: usize, operand: Operand) {
+        match operand {
+            Operand::ValueRef(value) => self.reserve_number(value.number),
+            Operand::Imm(number) if opcode == Opcode::DBG_PHI && index == 1 => {
+                self.reserve_number(InstNumber(number as u32));
+            }
+            _ => {}
+        }
     }
 
     /// Makes a `DBG_VALUE` of a register or constant, several times faster than [`Self::new_row`].
@@ -394,7 +408,7 @@ impl Function {
     }
 
     /// An instruction's row, with its number, annotations and handle, for placing elsewhere.
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, inst: Inst) -> InstRow {
         let (insts, row) = (&self.insts, inst.index());
         InstRow(Row {
@@ -443,7 +457,7 @@ impl Function {
     ///
     /// # Panics
     /// If it has no such operand.
-    #[inline]
+    #[inline(always)]
     pub fn set_operands<const N: usize>(&mut self, inst: Inst, changes: [(usize, Operand); N]) {
         let first = self.unshare_operands(inst);
         for (index, operand) in changes {
@@ -452,7 +466,7 @@ impl Function {
     }
 
     /// Moves an instruction's operands to new rows, the last of the table, since others may share the old ones.
-    #[inline]
+    #[inline(always)]
     fn unshare_operands(&mut self, inst: Inst) -> usize {
         let first = self.operands.duplicate(self.operand_rows(inst));
         self.insts.first_operand[inst.index()] = OperandId::new(first);

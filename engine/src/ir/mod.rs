@@ -22,13 +22,13 @@ pub use block::{Block, BlockAttributes, BlockId, Edge, LiveIn};
 pub use cfi::{Cfi, CfiId, CfiKind};
 pub use frame::{Frame, FrameIndex, FrameObject, FrameVariable, ObjectKind};
 pub use function::{Constant, Function, FunctionLiveIn, JumpTable, Properties, VirtRegInfo};
-pub(crate) use instruction::OperandList;
 pub(crate) use instruction::SharedRow;
-pub use instruction::{Inst, InstFlags, InstHandle, InstRow, StaleHandle};
+pub use instruction::{Inst, InstFlags, InstHandle, InstRow, OperandList, StaleHandle};
 pub use memory::{MemoryAccess, MemoryFlags, MemoryList, MemorySpelling, MemoryTarget};
+pub(crate) use operand::Operands as OperandTable;
 pub use operand::{
     CustomMaskId, Literal, LiteralId, Operand, OperandId, Referent, Reg, RegFlags, RegOperand,
-    Symbol, SymbolId, VirtReg,
+    SpareOperands, Symbol, SymbolId, VirtReg,
 };
 pub use packed::{OperandPattern, PackedOperands};
 pub use records::{Annotations, ArgumentRegister, CalledGlobal, PrefetchTarget};

@@ -1,5 +1,9 @@
 //! Operands: the typed view that passes read, and the six-byte rows that store it.
 
+mod bulk;
+
+pub use bulk::SpareOperands;
+
 use std::ops::Range;
 
 use bitflags::bitflags;
@@ -260,7 +264,7 @@ pub(super) struct OperandRow {
 
 /// Every operand of a function.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Operands {
+pub(crate) struct Operands {
     rows: OperandRowVec,
     /// Payloads that do not fit in a row.
     wide: Vec<u64>,
@@ -306,7 +310,7 @@ impl Measured for Operands {
 
 impl Operands {
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.rows.kind.len()
     }
 
@@ -315,28 +319,18 @@ impl Operands {
         (&self.rows.kind, &self.rows.flags, &self.rows.payload)
     }
 
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.rows.clear();
         self.wide.clear();
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, operand: Operand) {
+    pub(crate) fn push(&mut self, operand: Operand) {
         let OperandRow { kind, flags, payload } = self.encode(operand);
         // The derived `push` is a call.
         self.rows.kind.push(kind);
         self.rows.flags.push(flags);
         self.rows.payload.push(payload);
-    }
-
-    /// Appends a copy of `rows`, and returns its first row.
-    #[inline]
-    pub(super) fn duplicate(&mut self, rows: Range<usize>) -> usize {
-        let first = self.len();
-        self.rows.kind.extend_from_within(rows.clone());
-        self.rows.flags.extend_from_within(rows.clone());
-        self.rows.payload.extend_from_within(rows);
-        first
     }
 
     /// Overwrites a row that nothing shares yet.
@@ -425,7 +419,7 @@ impl Operands {
 
     /// The whole physical register in a row, if it holds one.
     #[inline(always)]
-    pub(super) fn physical(&self, row: usize) -> Option<PhysReg> {
+    pub(crate) fn physical(&self, row: usize) -> Option<PhysReg> {
         let packed = match self.rows.kind[row] {
             Kind::Physical | Kind::TiedPhysical => self.rows.payload[row],
             Kind::WideTiedPhysical => self.wide[self.rows.payload[row] as usize] as u32,
@@ -436,7 +430,7 @@ impl Operands {
 
     // Inlined so that a caller's match on one variant folds into a test of the kind.
     #[inline(always)]
-    pub(super) fn get(&self, row: usize) -> Operand {
+    pub(crate) fn get(&self, row: usize) -> Operand {
         let payload = self.rows.payload[row];
         let wide = || self.wide[payload as usize];
         let register = |is_virtual: bool, packed: u32, tied_def: Option<u16>| {

@@ -35,7 +35,14 @@ impl Rewrite {
     /// Puts `block` next in the layout. Instructions go to it until the next call.
     #[inline]
     pub fn begin(&mut self, block: Block) {
-        self.blocks.push((block, (self.insts.opcode.len() + self.staged.len()) as u32));
+        self.begin_after(block, 0);
+    }
+
+    /// As [`Self::begin`], but the next `count` instructions still go to the blocks before,
+    /// so that one [`Self::keep`] can span many blocks.
+    #[inline]
+    pub fn begin_after(&mut self, block: Block, count: usize) {
+        self.blocks.push((block, (self.insts.opcode.len() + self.staged.len() + count) as u32));
     }
 
     /// Keeps a run of the function's instructions as they are.

@@ -24,7 +24,6 @@ pub use error::Error;
 pub use read::{Clause, Handlers, LandingPad};
 pub use read::{IrAttributes, Module, Parser, setting};
 pub use read::{append_constant, jump_table_kind, unquoted_name};
-pub(crate) use successors::implied_successors;
 pub(crate) use write::global_spelling;
 pub use write::{
     Printer, block_text, expression_text, inst_text, operand_text, print_standalone, reg_text,

@@ -3,8 +3,7 @@
 use std::fmt;
 
 use memmap2::Mmap;
-use mirecs_engine::builder::{FunctionId, Program};
-use mirecs_engine::ir::{Str, Strings};
+use mirecs_engine::builder::{FunctionId, FunctionNames, Program};
 use mirecs_engine::table::Id;
 use mirecs_systems::object::Image;
 
@@ -26,8 +25,7 @@ pub enum FunctionError {
 
 /// A program that can be run, on any thread. Dropping it unregisters and frees the code.
 pub struct Loaded {
-    /// Function `id` is string `id + 1`, since a program's names are distinct and not empty.
-    names: Strings,
+    names: FunctionNames,
     functions: Vec<Placed>,
     // In this order, so that nothing is told of code that is no longer there.
     registration: Registration,
@@ -41,16 +39,15 @@ impl Loaded {
         memory: Mmap,
         image: Image,
     ) -> Self {
-        let mut names = Strings::default();
-        program.functions().for_each(|id| _ = names.intern(program.name(id)));
+        let names = program.names().clone();
         Self { names, functions, registration: Registration::new(image), memory }
     }
 
     /// The function of this name, to be called as an `F`, such as `fn(i64, f64) -> i64`.
     pub fn function<F>(&self, name: &str) -> Result<Entry<'_, F>, FunctionError> {
-        let found = self.names.find(name).and_then(|name| name.0.checked_sub(1));
+        let found = self.names.find(name);
         let id = found.ok_or_else(|| FunctionError::Unknown(format!("named '{name}'")))?;
-        self.function_by_id(FunctionId(id))
+        self.function_by_id(id)
     }
 
     /// [`Self::function`], by the id that the builder returned.
@@ -75,9 +72,9 @@ impl Loaded {
 
     /// The name and code of each function that can be run.
     pub(super) fn code(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        (1..).map(Str).zip(&self.functions).filter_map(|(name, placed)| {
+        (0..).map(FunctionId).zip(&self.functions).filter_map(|(id, placed)| {
             let code = placed.as_ref().ok()?;
-            Some((&self.names[name], &self.memory[code.start as usize..code.end as usize]))
+            Some((self.names.name(id), &self.memory[code.start as usize..code.end as usize]))
         })
     }
 }

@@ -18,18 +18,20 @@ pub(super) static MACHINE: Machine = Machine {
     copy: |function, transfer, from| {
         let (to, from) = (Operand::def(transfer.reg), Operand::read(from));
         match (transfer.bank, transfer.bytes) {
-            (Bank::Int, _) => function.new_row(ORRXrs, &[to, Operand::read(XZR), from, Imm(0)]),
-            (_, 8) => function.new_row(FMOVDr, &[to, from]),
-            _ => function.new_row(ORRv16i8, &[to, from, from]),
+            (Bank::Int, _) => {
+                function.new_short_row(ORRXrs, [to, Operand::read(XZR), from, Imm(0)])
+            }
+            (_, 8) => function.new_short_row(FMOVDr, [to, from]),
+            _ => function.new_short_row(ORRv16i8, [to, from, from]),
         }
     },
     spill: |function, from, slot| {
         let opcode = choose(from, [STRXui, STRDui, STRQui]);
-        function.new_row(opcode, &[Operand::read(from.reg), Frame(slot), Imm(0)])
+        function.new_short_row(opcode, [Operand::read(from.reg), Frame(slot), Imm(0)])
     },
     reload: |function, to, slot| {
         let opcode = choose(to, [LDRXui, LDRDui, LDRQui]);
-        function.new_row(opcode, &[Operand::def(to.reg), Frame(slot), Imm(0)])
+        function.new_short_row(opcode, [Operand::def(to.reg), Frame(slot), Imm(0)])
     },
     jump: |function, to| function.new_row(B, &[Operand::Block(to)]),
     trap: |function| function.new_row(BRK, &[Imm(1)]),

@@ -1,18 +1,16 @@
 //! Rewrites a function from regalloc2's answer.
 
-use std::mem;
-
 use mirecs_engine::debug::{DebugLoc, InstNumber};
 use mirecs_engine::ir::{
     Block, BlockAttributes, Edge, FrameIndex, FrameObject, Function, Inst, ObjectKind, Operand,
-    Reg, RegFlags, RegOperand, Rewrite, VirtRegInfo,
+    Reg, RegFlags, RegOperand, Rewrite, SpareOperands,
 };
 use mirecs_engine::table::{Id, ids_in, refill};
-use mirecs_engine::target::{Opcode, PhysReg, SubRegIndex};
+use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg, Target};
 use regalloc2::{Allocation, Edit, InstPosition, Output, PReg, ProgPoint};
 
-use super::problem::{NO_INST, Node, Problem, StepId, StepKind};
-use super::registers::{Bank, Registers, Role, Transfer};
+use super::problem::{NO_INST, Node, Problem, Step, StepId, StepKind};
+use super::registers::{Bank, Class, Registers, Role, Transfer};
 use crate::expand::Change;
 
 /// A new block on an edge, for the moves that belong to that edge alone.
@@ -30,6 +28,8 @@ pub(super) struct Scratch {
     /// The numbers that name arguments, with their registers.
     pub arguments: Vec<(PhysReg, InstNumber)>,
     rewrite: Rewrite,
+    /// By virtual register.
+    classes: Vec<Option<&'static Class>>,
     /// By regalloc2's spill slot.
     slots: Vec<Option<FrameIndex>>,
     /// For each of the problem's parameters, where it is as its block begins.
@@ -44,7 +44,8 @@ pub(super) struct Scratch {
 struct Writer<'a> {
     function: &'a mut Function,
     registers: &'static Registers,
-    classes: &'a [VirtRegInfo],
+    target: &'static Target,
+    spare: SpareOperands,
     problem: &'a Problem,
     output: &'a Output,
     scratch: &'a mut Scratch,
@@ -52,6 +53,8 @@ struct Writer<'a> {
     edits: &'a [(ProgPoint, Edit)],
     /// The width of a vector register that holds the widest value.
     vector_bytes: u8,
+    /// Some edges of the current block have blocks of their own.
+    has_detours: bool,
 }
 
 pub(super) fn apply(
@@ -71,20 +74,24 @@ pub(super) fn apply(
     scratch.outlying.clear();
     scratch.rewrite.reserve(function.inst_count() + output.edits.len());
 
-    let mut classes = mem::take(&mut function.virtual_registers);
+    let classes = function.virtual_registers.drain(..).map(|info| registers.class(info.class?));
+    scratch.classes.clear();
+    scratch.classes.extend(classes);
     let has_register =
         registers.sized(PReg::new(0, Bank::Float), problem.vector_bytes) != PhysReg::NONE;
     let vector_bytes = if has_register { problem.vector_bytes } else { 16 };
     let edits = &output.edits[..];
     let mut writer = Writer {
+        target: function.target(),
+        spare: function.spare_operands(),
         function,
         registers,
-        classes: &classes,
         problem,
         output,
         scratch,
         edits,
         vector_bytes,
+        has_detours: false,
     };
     let mut has_unreachable = false;
     for block in ids_in::<Block>(0..block_count) {
@@ -106,8 +113,6 @@ pub(super) fn apply(
         writer.scratch.rewrite.place(jump.with_location(detour.location));
     }
     function.apply(&mut scratch.rewrite);
-    classes.clear();
-    function.virtual_registers = classes;
     let same_graph = function.block_count() == block_count && !has_unreachable;
     if same_graph { Change::Instructions } else { Change::Blocks }
 }
@@ -117,7 +122,9 @@ impl Writer<'_> {
         let (problem, node) = (self.problem, &self.problem.nodes[index]);
         let edges = problem.nodes[index + 1..].iter().take_while(|next| next.edge_to.is_some());
         let edges = &problem.nodes[index + 1..][..edges.count()];
+        let count = self.function.block_count();
         let following = if edges.is_empty() { None } else { self.open_detours(node, edges) };
+        self.has_detours = self.function.block_count() != count;
         self.name_values(node);
         self.seek(StepId(node.steps.start));
 
@@ -128,26 +135,26 @@ impl Writer<'_> {
             // The arguments' step has no instruction.
             step = step.next();
         }
-        let (mut location, mut places) = (DebugLoc::NONE, None);
+        // The terminators share a step, and so its places.
+        let (mut location, mut places, mut is_ending) = (DebugLoc::NONE, &[][..], false);
         for inst in self.function.insts(node.block) {
-            if self.function.opcode(inst).is_debug() {
-                self.scratch.rewrite.place(self.function.row(inst));
-            } else if let Some(places) = &mut places {
-                self.instruction(inst, places);
-            } else if problem.steps[step.index()].inst == inst {
-                // Moves come after the debug instructions, which then find their values where they were computed.
-                let own = self.function.debug_loc(inst);
-                self.moves_before(step, location, own);
-                let mut own_places = self.output.inst_allocs(step);
-                self.instruction(inst, &mut own_places);
-                location = own;
-                match problem.steps[step.index()].kind {
-                    StepKind::Plain => step = step.next(),
-                    _ => places = Some(own_places),
+            if !self.function.opcode(inst).is_debug() {
+                if !is_ending {
+                    let Step { inst: next, kind, .. } = problem.steps[step.index()];
+                    if next != inst {
+                        continue;
+                    }
+                    // Moves come after the debug instructions, which then find their values where they were computed.
+                    let own = self.function.debug_loc(inst);
+                    self.moves_before(step, location, own);
+                    (location, places) = (own, self.output.inst_allocs(step));
+                    (is_ending, step) = (kind != StepKind::Plain, step.next());
                 }
+                self.instruction(inst, &mut places);
             }
+            self.scratch.rewrite.place(self.function.row(inst));
         }
-        if places.is_none() {
+        if !is_ending {
             self.moves_before(step, location, location);
         }
 
@@ -207,7 +214,7 @@ impl Writer<'_> {
         if node.block == Block(0) {
             for &(reg, number) in &self.scratch.arguments {
                 let operands = [Operand::read(reg), Operand::Imm(number.0.into())];
-                self.scratch.rewrite.place(self.function.new_row(Opcode::DBG_PHI, &operands));
+                self.scratch.rewrite.place(self.function.new_short_row(Opcode::DBG_PHI, operands));
             }
         }
         for row in node.parameters.range() {
@@ -217,11 +224,11 @@ impl Writer<'_> {
             let number = Operand::Imm(number.0.into());
             let row = if let Some(preg) = place.as_reg() {
                 let reg = Operand::read(self.registers.sized(preg, origin.bytes));
-                self.function.new_row(Opcode::DBG_PHI, &[reg, number])
+                self.function.new_short_row(Opcode::DBG_PHI, [reg, number])
             } else if let Some(slot) = self.slot(place) {
                 let bits = 8 * i64::from(origin.bytes.min(self.problem.width(value.class())));
                 let slot = Operand::Frame(slot);
-                self.function.new_row(Opcode::DBG_PHI, &[slot, number, Operand::Imm(bits)])
+                self.function.new_short_row(Opcode::DBG_PHI, [slot, number, Operand::Imm(bits)])
             } else {
                 continue;
             };
@@ -230,48 +237,51 @@ impl Writer<'_> {
     }
 
     /// Gives an instruction its registers, which it takes from the front of `places`.
-    #[inline]
+    #[inline(always)]
     fn instruction(&mut self, inst: Inst, places: &mut &[Allocation]) {
-        let (target, opcode) = (self.function.target(), self.function.opcode(inst));
-        let (registers, classes, redirections) =
-            (self.registers, self.classes, &self.scratch.redirections);
+        let (target, opcode) = (self.target, self.function.opcode(inst));
+        let (registers, classes) = (self.registers, &self.scratch.classes[..]);
         let mut results = [None; 4];
-        self.function.edit_operands(inst, |index, operand| match operand {
-            Operand::Reg(RegOperand { reg: Reg::Virtual(reg), sub, flags, tied_def }) => {
-                let class = classes[reg.index()].class.and_then(|class| registers.class(class));
-                let class = class.expect("posing has checked the class");
-                let preg = if flags & (RegFlags::DEF | RegFlags::UNDEF) == RegFlags::UNDEF {
-                    // The result's register, if possible, so that `xor` gets the same one twice.
+        self.function.assign_registers(
+            inst,
+            &mut self.spare,
+            #[inline(always)]
+            |index, reg, operand| {
+                let class = classes[reg.index()].expect("posing has checked the class");
+                let preg = if operand.flags & (RegFlags::DEF | RegFlags::UNDEF) == RegFlags::UNDEF {
                     let info = target.descriptor(opcode).operands().get(index);
-                    let def = info.and_then(|info| info.tied_to()).or(tied_def.map(usize::from));
-                    let result = results.get(def.unwrap_or(0)).copied().flatten();
-                    let result =
-                        result.filter(|&preg| def.is_some() || class.members.contains(preg));
-                    result.or_else(|| class.members.iter().next())
+                    let def =
+                        info.and_then(|info| info.tied_to()).or(operand.tied_def.map(usize::from));
+                    undefined_input(class, def, &results)
                 } else {
                     places.split_off_first().and_then(|place| place.as_reg())
                 };
                 let preg = preg.expect("an operand has a register");
-                if let Some(result) =
-                    results.get_mut(index).filter(|_| flags.contains(RegFlags::DEF))
-                {
+                if let Some(result) = results.get_mut(index).filter(|_| operand.is_def()) {
                     *result = Some(preg);
                 }
                 let whole = registers.sized(preg, class.bytes);
-                let reg = target.sub_reg(whole, sub).unwrap_or(whole).into();
-                let (sub, flags) = (SubRegIndex::NONE, flags - RegFlags::LAST);
-                Some(Operand::Reg(RegOperand { reg, sub, flags, tied_def }))
-            }
+                target.sub_reg(whole, operand.sub).unwrap_or(whole)
+            },
+        );
+        let may_branch = self.has_detours && target.flags(opcode).contains(OpcodeFlags::TERMINATOR);
+        if may_branch || self.problem.has_last_marks {
+            self.mend(inst);
+        }
+    }
+
+    /// Leads a branch to its detours, and clears the `killed` and `dead` that moves may have made false.
+    #[inline(never)]
+    fn mend(&mut self, inst: Inst) {
+        self.function.edit_operands(inst, |_, operand| match operand {
             Operand::Reg(it @ RegOperand { reg: Reg::Physical(reg), flags, .. })
-                if flags.contains(RegFlags::LAST)
-                    && matches!(registers.role(reg), Role::Managed(_)) =>
+                if matches!(self.registers.role(reg), Role::Managed(_)) =>
             {
                 Some(Operand::Reg(RegOperand { flags: flags - RegFlags::LAST, ..it }))
             }
-            Operand::Block(to) => redirections[to.index()].map(Operand::Block),
+            Operand::Block(to) => self.scratch.redirections[to.index()].map(Operand::Block),
             _ => None,
         });
-        self.scratch.rewrite.place(self.function.row(inst));
     }
 
     /// Makes `edits` begin with those of `step`. The layout mostly follows the order of the steps.
@@ -287,7 +297,7 @@ impl Writer<'_> {
     }
 
     /// Places the moves up to the instruction of `step`. Each has the source location of the instruction that it serves.
-    #[inline]
+    #[inline(always)]
     fn moves_before(&mut self, step: StepId, previous: DebugLoc, next: DebugLoc) {
         while let Some((&(point, Edit::Move { from, to }), rest)) = self.edits.split_first()
             && point <= ProgPoint::before(step)
@@ -327,6 +337,18 @@ impl Writer<'_> {
         };
         self.scratch.rewrite.place(row.with_location(location));
     }
+}
+
+/// A register for an `undef` input that may be `tied_to` a result. It is the result's if possible, so that `xor` gets one twice.
+#[cold]
+fn undefined_input(
+    class: &Class,
+    tied_to: Option<usize>,
+    results: &[Option<PReg>],
+) -> Option<PReg> {
+    let result = results.get(tied_to.unwrap_or(0)).copied().flatten();
+    let result = result.filter(|&preg| tied_to.is_some() || class.members.contains(preg));
+    result.or_else(|| class.members.iter().next())
 }
 
 /// Gives a stack object to each slot that a move names, in an order that owes nothing to debug instructions.

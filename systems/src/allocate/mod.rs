@@ -5,6 +5,7 @@
 
 mod aarch64;
 mod apply;
+mod forward;
 mod identities;
 mod pose;
 mod problem;
@@ -49,6 +50,7 @@ pub struct AllocateOptions {
 pub struct Allocator {
     problem: Problem,
     posing: pose::Scratch,
+    forwarding: forward::Scratch,
     writing: apply::Scratch,
 }
 
@@ -82,8 +84,8 @@ impl Allocator {
             .map_err(|fault| *fault)?;
         // A context that has failed or panicked is not put back.
         let mut context = CONTEXT.take().unwrap_or_default();
-        let output =
-            solve(&self.problem, Registers::of(function.triple.arch), options, &mut context)?;
+        let registers = Registers::of(function.triple.arch);
+        let output = solve(&self.problem, registers, options, &mut context, &mut self.forwarding)?;
         identities::redirect(function, &self.problem, &mut self.writing.arguments)
             .map_err(|error| Diagnostic::new("allocation-identity", error.to_string()))?;
         let change = apply::apply(function, &self.problem, output, &mut self.writing);
@@ -102,6 +104,7 @@ fn solve<'a>(
     registers: &Registers,
     options: AllocateOptions,
     context: &'a mut Ctx,
+    forwarding: &mut forward::Scratch,
 ) -> Result<&'a Output, Diagnostic> {
     let is_volatile = problem.named.without(registers.volatile) == RegSet::default();
     let (algorithm, environment): (_, &MachineEnv) = match options.algorithm {
@@ -113,10 +116,13 @@ fn solve<'a>(
         Algorithm::SinglePass => (regalloc2::Algorithm::Fastalloc, &registers.full_environment),
     };
     let settings = RegallocOptions { algorithm, verbose_log: false, validate_ssa: false };
-    let output =
-        regalloc2::run_with_ctx(problem, environment, &settings, context).map_err(|error| {
-            Diagnostic::new("allocation-failed", format!("regalloc2 reports {error}"))
-        })?;
+    regalloc2::run_with_ctx(problem, environment, &settings, context).map_err(|error| {
+        Diagnostic::new("allocation-failed", format!("regalloc2 reports {error}"))
+    })?;
+    let output = &mut context.output;
+    if options.algorithm == Algorithm::SinglePass {
+        forward::forward(problem, output, forwarding);
+    }
     if options.check {
         let mut checker = Checker::new(problem, environment);
         checker.prepare(output);

@@ -98,6 +98,8 @@ pub(super) struct Problem {
     pub tables: Groups<u32>,
     /// The registers that constraints name.
     pub named: RegSet,
+    /// Some operand in one of those is `killed` or `dead`.
+    pub has_last_marks: bool,
     /// The widest value in a vector register. regalloc2 does not say which value it moves, so all move at this width.
     pub vector_bytes: u8,
 }
@@ -114,7 +116,7 @@ impl Problem {
         self.origins.clear();
         self.aliases.clear();
         self.labels.clear();
-        (self.named, self.vector_bytes) = (RegSet::default(), 8);
+        (self.named, self.has_last_marks, self.vector_bytes) = (RegSet::default(), false, 8);
     }
 
     #[inline]

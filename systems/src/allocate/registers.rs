@@ -100,6 +100,7 @@ impl RegSet {
         Self(self.0 & !other.0)
     }
 
+    #[inline]
     pub(super) fn iter(self) -> impl Iterator<Item = PReg> {
         let rest = |&bits: &u64| Some(bits & bits.wrapping_sub(1));
         std::iter::successors(Some(self.0), rest).take_while(|&bits| bits != 0).map(|bits| {

@@ -20,15 +20,15 @@ pub(super) static MACHINE: Machine = Machine {
     ],
     scratch: None,
     copy: |function, to, from| {
-        function.new_row(opcodes(to).copy, &[Operand::def(to.reg), Operand::read(from)])
+        function.new_short_row(opcodes(to).copy, [Operand::def(to.reg), Operand::read(from)])
     },
     spill: |function, from, slot| {
         let [a, b, c, d, e] = address(slot);
-        function.new_row(opcodes(from).store, &[a, b, c, d, e, Operand::read(from.reg)])
+        function.new_short_row(opcodes(from).store, [a, b, c, d, e, Operand::read(from.reg)])
     },
     reload: |function, to, slot| {
         let [a, b, c, d, e] = address(slot);
-        function.new_row(opcodes(to).load, &[Operand::def(to.reg), a, b, c, d, e])
+        function.new_short_row(opcodes(to).load, [Operand::def(to.reg), a, b, c, d, e])
     },
     jump: |function, to| function.new_row(JMP_1, &[Operand::Block(to)]),
     trap: |function| function.new_row(TRAP, &[]),
@@ -52,6 +52,7 @@ fn opcodes(transfer: Transfer) -> Opcodes {
     Opcodes { copy, load, store }
 }
 
+#[inline(always)]
 fn address(slot: FrameIndex) -> [Operand; 5] {
     [Operand::Frame(slot), Operand::Imm(1), Operand::NO_REG, Operand::Imm(0), Operand::NO_REG]
 }

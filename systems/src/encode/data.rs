@@ -23,6 +23,13 @@ fn align(code: &mut Code, alignment: u32) -> u32 {
     code.data.len() as u32
 }
 
+/// A short way for what nearly all of a builder's constants are.
+fn append_word(text: &str, bytes: &mut Vec<u8>) -> Option<()> {
+    let word: i64 = text.strip_prefix("i64 ")?.parse().ok()?;
+    bytes.extend_from_slice(&word.to_le_bytes());
+    Some(())
+}
+
 pub(super) fn add_constants(draft: &mut Draft) -> Result<(), Diagnostic> {
     let Draft { function, code, scratch } = draft;
     scratch.constant_offsets.clear();
@@ -32,10 +39,12 @@ pub(super) fn add_constants(draft: &mut Draft) -> Result<(), Diagnostic> {
             |why| Diagnostic::new(RULE, format!("cannot encode the constant '{text:.200}': {why}"));
         let (bytes, first_pointer) = (&mut scratch.spare_bytes, code.data_relocations.len());
         bytes.clear();
-        let understood = mir::append_constant(text, bytes, |offset, name| {
-            let destination = Destination::Symbol(code.intern_name(name));
-            let (offset, kind) = (offset as u32, RelocationKind::Absolute64);
-            code.data_relocations.push(Relocation { offset, kind, destination, addend: 0 });
+        let understood = append_word(text, bytes).or_else(|| {
+            mir::append_constant(text, bytes, |offset, name| {
+                let destination = Destination::Symbol(code.intern_name(name));
+                let (offset, kind) = (offset as u32, RelocationKind::Absolute64);
+                code.data_relocations.push(Relocation { offset, kind, destination, addend: 0 });
+            })
         });
         understood
             .ok_or_else(|| reject("only scalars, and vectors and arrays of them, are supported"))?;

@@ -116,16 +116,17 @@ impl FrameBuilder {
         let mut out = Writer::new(function, &mut self.rewrite, &mut self.operands);
         let (mut tasks, mut has_returned) = (tasks.iter().peekable(), false);
         for block in out.function.blocks() {
-            out.rewrite.begin(block);
-            let mut rows = out.function.inst_range(block);
+            out.begin(block);
+            let rows = out.function.inst_range(block);
             if block == Block(0) && layout.has_frame {
                 // Arguments are then described from the first byte on.
                 let opcodes = out.function.opcodes()[rows.clone()].iter();
                 let body = rows.start + opcodes.take_while(|opcode| opcode.is_debug()).count();
-                out.keep(&mut rows, body);
+                out.keep(body);
                 out.set_context(InstFlags::FRAME_SETUP, DebugLoc::NONE);
                 prologue::<A>(&mut out, layout);
             } else if std::mem::take(&mut has_returned) {
+                out.keep(rows.start);
                 out.set_context(InstFlags::empty(), DebugLoc::NONE);
                 A::resume(&mut out);
             }
@@ -137,18 +138,15 @@ impl FrameBuilder {
                         let (base, offset) = if A::reaches(out.function, inst, operand, offset) {
                             (base, offset)
                         } else {
-                            out.keep(&mut rows, inst.index());
+                            out.keep(inst.index());
                             out.set_context(InstFlags::empty(), out.function.debug_loc(inst));
                             A::approach(&mut out, inst, operand, base, offset)
                         };
                         A::address(out.function, inst, operand, base, offset);
                     }
-                    Task::Drop => {
-                        out.keep(&mut rows, inst.index());
-                        rows.start += 1;
-                    }
+                    Task::Drop => out.drop(inst.index()),
                     Task::Return if layout.has_frame => {
-                        out.keep(&mut rows, inst.index());
+                        out.keep(inst.index());
                         out.set_context(InstFlags::FRAME_DESTROY, out.function.debug_loc(inst));
                         let is_last = block.index() + 1 == out.function.block_count();
                         A::leave(&mut out, layout, is_last);
@@ -157,9 +155,8 @@ impl FrameBuilder {
                     Task::Return => {}
                 }
             }
-            let end = rows.end;
-            out.keep(&mut rows, end);
         }
+        out.keep(out.function.inst_count());
         function.apply(&mut self.rewrite);
         Ok(Change::Instructions)
     }

@@ -1,6 +1,6 @@
 //! One pass over a function for all that its frame depends on.
 
-use mirecs_engine::ir::{FrameIndex, Function, Inst, Operand};
+use mirecs_engine::ir::{FrameIndex, Function, Inst, Operand, Reg, RegFlags, RegOperand};
 use mirecs_engine::target::{Opcode, OpcodeFlags};
 
 use super::{Architecture, unsupported};
@@ -74,10 +74,30 @@ impl Survey {
         let target = function.target();
         let flags = target.flags(function.opcode(inst));
         let returns = flags.contains(OpcodeFlags::RETURN);
-        for (rank, (operand, object)) in function.frame_operands(inst).enumerate() {
-            if returns || rank != 0 || !A::is_base(function, inst, operand) {
+        let (mut written, mut object, mut second) = (0, None, None);
+        function.each_operand(
+            inst,
+            #[inline(always)]
+            |index, operand| match operand {
+                Operand::Reg(RegOperand { reg: Reg::Physical(reg), flags, .. })
+                    if flags.contains(RegFlags::DEF) =>
+                {
+                    written |= target.written_roots(reg);
+                }
+                Operand::Frame(named) if object.is_none() => object = Some((index, named)),
+                Operand::Frame(_) => second = second.or(Some(index)),
+                Operand::Mask(mask) => written |= target.mask_effect(mask).clobbered,
+                Operand::CustomMask(mask) => {
+                    written |= target.custom_mask_effect(&function.custom_masks[mask]).clobbered;
+                }
+                _ => {}
+            },
+        );
+        if let Some((operand, object)) = object {
+            let is_base = !returns && A::is_base(function, inst, operand);
+            if let Some(misplaced) = if is_base { second } else { Some(operand) } {
                 let name = target.opcode_name(function.opcode(inst));
-                return Err(format!("a stack object as operand {operand} of {name}"));
+                return Err(format!("a stack object as operand {misplaced} of {name}"));
             }
             self.tasks.push((inst, Task::Address { operand, object }));
         }
@@ -85,16 +105,6 @@ impl Survey {
             // What a tail call destroys is no longer ours to keep.
             self.tasks.push((inst, Task::Return));
             return Ok(());
-        }
-        let mut written = 0;
-        for operand in function.writes(inst) {
-            written |= match operand {
-                Operand::Mask(mask) => target.mask_effect(mask).clobbered,
-                Operand::CustomMask(mask) => {
-                    target.custom_mask_effect(&function.custom_masks[mask]).clobbered
-                }
-                other => other.as_physical().map_or(0, |reg| target.written_roots(reg)),
-            };
         }
         let is_call = flags.contains(OpcodeFlags::CALL);
         let stack = if is_call { 0 } else { target.written_roots(target.stack_pointer()) };

@@ -1,15 +1,17 @@
 //! Streams a function's instructions into its next layout, with new ones among them.
 
-use std::ops::Range;
-
 use mirecs_engine::debug::DebugLoc;
-use mirecs_engine::ir::{Cfi, CfiKind, Function, InstFlags, Operand, RegFlags, Rewrite, Str};
+use mirecs_engine::ir::{
+    Block, Cfi, CfiKind, Function, InstFlags, Operand, RegFlags, Rewrite, Str,
+};
 use mirecs_engine::target::{Opcode, PhysReg};
 
 pub(super) struct Writer<'a> {
     pub function: &'a mut Function,
     pub rewrite: &'a mut Rewrite,
     operands: &'a mut Vec<Operand>,
+    /// How many of the old instructions have been kept or dropped.
+    done: usize,
     flags: InstFlags,
     location: DebugLoc,
 }
@@ -20,15 +22,32 @@ impl<'a> Writer<'a> {
         rewrite: &'a mut Rewrite,
         operands: &'a mut Vec<Operand>,
     ) -> Self {
-        Self { function, rewrite, operands, flags: InstFlags::empty(), location: DebugLoc::NONE }
+        Self {
+            function,
+            rewrite,
+            operands,
+            done: 0,
+            flags: InstFlags::empty(),
+            location: DebugLoc::NONE,
+        }
     }
 
-    /// Keeps the `rows` before `end` as they now are, and leaves the rest in `rows`.
-    pub(super) fn keep(&mut self, rows: &mut Range<usize>, end: usize) {
-        if rows.start < end {
-            self.rewrite.keep(self.function, rows.start..end);
-            rows.start = end;
-        }
+    /// Begins a block where it began. Instructions are copied only when something comes between them.
+    #[inline]
+    pub(super) fn begin(&mut self, block: Block) {
+        self.rewrite.begin_after(block, self.function.inst_range(block).start - self.done);
+    }
+
+    /// Keeps the instructions before row `end` as they now are.
+    pub(super) fn keep(&mut self, end: usize) {
+        self.rewrite.keep(self.function, self.done..end);
+        self.done = end;
+    }
+
+    /// Leaves out the instruction in `row`.
+    pub(super) fn drop(&mut self, row: usize) {
+        self.keep(row);
+        self.done += 1;
     }
 
     /// Sets what new instructions carry from now on.
@@ -53,7 +72,7 @@ impl<'a> Writer<'a> {
     pub(super) fn cfi(&mut self, kind: CfiKind, reg: PhysReg, offset: i64) {
         let cfi = Cfi { kind, registers: [reg, PhysReg::NONE], offset, escape: Str::EMPTY };
         let operand = Operand::Cfi(self.function.cfi.intern(cfi));
-        let row = self.function.new_row(Opcode::CFI_INSTRUCTION, &[operand]);
+        let row = self.function.new_short_row(Opcode::CFI_INSTRUCTION, [operand]);
         self.rewrite.place(row.with_flags(self.flags));
     }
 }

@@ -22,9 +22,9 @@ const DISPLACEMENT: usize = 3;
 
 pub(super) struct X86;
 
-#[inline]
+#[inline(always)]
 fn displacement(function: &Function, inst: Inst, base: usize) -> Option<i64> {
-    function.operand(inst, base + DISPLACEMENT)?.as_imm()
+    function.operand_list(inst).imm(base + DISPLACEMENT)
 }
 
 fn change_stack_pointer(out: &mut Writer, opcode: Opcode, operand: i64) {
@@ -81,8 +81,9 @@ impl Architecture for X86 {
     #[inline]
     fn is_base(function: &Function, inst: Inst, index: usize) -> bool {
         let reach = u64::from(i32::MAX as u32 - 2 * MAX_FRAME_BYTES);
-        matches!(function.operand(inst, index + SCALE), Some(Imm(_)))
-            && matches!(function.operand(inst, index + INDEX), Some(Operand::Reg(_)))
+        let operands = function.operand_list(inst);
+        operands.imm(index + SCALE).is_some()
+            && operands.physical(index + INDEX).is_some()
             && displacement(function, inst, index).is_some_and(|own| own.unsigned_abs() < reach)
     }
 

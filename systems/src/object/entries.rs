@@ -130,18 +130,22 @@ pub(super) trait Numbers {
 }
 
 impl Numbers for Vec<u8> {
-    #[inline]
+    #[inline(always)]
     fn unsigned(&mut self, value: u64) {
         match value {
             ..0x80 => self.push(value as u8),
             0x80..0x4000 => self.extend_from_slice(&two_byte_number(value as u16)),
-            _ => self.extend_from_slice(Leb128::unsigned(value).bytes()),
+            _ => append_long(self, Leb128::unsigned, value),
         }
     }
 
     #[inline]
     fn signed(&mut self, value: i64) {
-        self.extend_from_slice(Leb128::signed(value).bytes());
+        match value {
+            -0x40..0x40 => self.push(value as u8 & 0x7f),
+            -0x2000..0x2000 => self.extend_from_slice(&two_byte_number(value as u16 & 0x3fff)),
+            _ => append_long(self, Leb128::signed, value),
+        }
     }
 
     #[inline]
@@ -149,6 +153,11 @@ impl Numbers for Vec<u8> {
         self.unsigned(bytes.len() as u64);
         self.extend_from_slice(bytes);
     }
+}
+
+#[inline(never)]
+fn append_long<T>(bytes: &mut Vec<u8>, encode: impl Fn(T) -> Leb128, value: T) {
+    bytes.extend_from_slice(encode(value).bytes());
 }
 
 /// The LEB128 of a number that takes two bytes.
@@ -191,7 +200,7 @@ impl Patched {
         to.patches.clone_from(&from.patches);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn blank(&mut self, blank: Blank) {
         self.patches.push((self.here(), blank));
         match blank {

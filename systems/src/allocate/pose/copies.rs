@@ -36,8 +36,12 @@ impl Poser<'_> {
 
     /// Makes operand 0 a name for operand `source`, unless it takes an instruction to get the value there.
     fn copy(&mut self, inst: Inst, source: usize) -> Outcome<bool> {
-        let register = |index| self.function.operand(inst, index).and_then(Operand::as_reg);
-        let (Some(to), Some(from)) = (register(0), register(source)) else { return Ok(false) };
+        let operands = self.function.operand_list(inst);
+        let (Some(Operand::Reg(to)), Some(Operand::Reg(from))) =
+            (operands.get(0), operands.get(source))
+        else {
+            return Ok(false);
+        };
         if !to.is_def() || to.sub != SubRegIndex::NONE || from.flags.contains(RegFlags::UNDEF) {
             return Ok(false);
         }

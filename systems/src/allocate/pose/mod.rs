@@ -172,7 +172,8 @@ impl Poser<'_> {
             if may_be_shared && self.shared_opcode(inst, block)? {
                 continue;
             }
-            let flags = self.target.flags(opcode);
+            let descriptor = self.target.descriptor(opcode);
+            let flags = descriptor.flags();
             let first = self.problem.constraints.len();
             self.admit(inst, flags, ending.is_some())?;
             if flags.contains(OpcodeFlags::TERMINATOR) {
@@ -180,7 +181,7 @@ impl Poser<'_> {
                 ends_indirectly |= flags.contains(OpcodeFlags::INDIRECT_BRANCH);
                 self.terminator(inst, flags, first)?;
             } else {
-                let clobbers = self.instruction(inst, first)?;
+                let clobbers = self.instruction(inst, descriptor.operands(), first)?;
                 self.problem.push_step(inst, StepKind::Plain, first, clobbers);
             }
         }

@@ -38,26 +38,41 @@ impl Site<'_> {
 impl Poser<'_> {
     /// Adds the constraints of an instruction that is a step of its own, and returns that step's `clobbers`.
     #[inline]
-    pub(super) fn instruction(&mut self, inst: Inst, first: usize) -> Outcome<u32> {
+    pub(super) fn instruction(
+        &mut self,
+        inst: Inst,
+        infos: &[OperandInfo],
+        first: usize,
+    ) -> Outcome<u32> {
         let (function, mut mask) = (self.function, None);
-        let infos = self.target.descriptor(function.opcode(inst)).operands();
         // In AArch64's `str x0, [x1], #8` and its like, the data may not share the base's register.
         let writes_back = infos.first().is_some_and(|def| def.is_early_clobber())
             && infos.iter().any(|info| info.tied_to() == Some(0));
         self.untied_reads = if writes_back { OperandPos::Late } else { OperandPos::Early };
-        for (index, operand) in function.operands(inst).enumerate() {
-            match operand {
-                Operand::Reg(operand) => {
-                    self.register(Site { inst, index, info: infos.get(index), operand, first })?;
+        function.try_each_operand(
+            inst,
+            #[inline(always)]
+            |index, operand| {
+                match operand {
+                    Operand::Reg(operand) => {
+                        self.register(Site {
+                            inst,
+                            index,
+                            info: infos.get(index),
+                            operand,
+                            first,
+                        })?;
+                    }
+                    Operand::Mask(named) => mask = Some(self.target.mask_effect(named)),
+                    Operand::CustomMask(custom) => {
+                        mask = Some(self.target.custom_mask_effect(&function.custom_masks[custom]));
+                    }
+                    Operand::Block(_) => return self.refuse(inst, "taking the address of a block"),
+                    _ => {}
                 }
-                Operand::Mask(named) => mask = Some(self.target.mask_effect(named)),
-                Operand::CustomMask(custom) => {
-                    mask = Some(self.target.custom_mask_effect(&function.custom_masks[custom]));
-                }
-                Operand::Block(_) => return self.refuse(inst, "taking the address of a block"),
-                _ => {}
-            }
-        }
+                Ok(())
+            },
+        )?;
         let clobbers = mask.map_or(0, |mask| self.clobber(mask));
         if !self.scratch.written.is_empty() {
             self.define_written(inst);
@@ -69,26 +84,26 @@ impl Poser<'_> {
     /// Adds a terminator's constraints to the step that ends its block. Nothing can follow it to save a result.
     pub(super) fn terminator(&mut self, inst: Inst, flags: OpcodeFlags, first: usize) -> Outcome {
         let opcode = self.function.opcode(inst);
-        let (infos, name) =
-            (self.target.descriptor(opcode).operands(), self.target.opcode_name(opcode));
+        let target = self.target;
+        let (infos, name) = (target.descriptor(opcode).operands(), || target.opcode_name(opcode));
         self.untied_reads = OperandPos::Early;
         let returns = flags.contains(OpcodeFlags::RETURN);
         if returns && (!flags.contains(OpcodeFlags::BARRIER) || flags.contains(OpcodeFlags::BRANCH))
         {
-            return self.refuse(inst, format!("{name}, a conditional return"));
+            return self.refuse(inst, format!("{}, a conditional return", name()));
         }
-        for (index, operand) in self.function.operands(inst).enumerate() {
-            let Operand::Reg(operand) = operand else { continue };
+        self.function.try_each_operand(inst, |index, operand| {
+            let Operand::Reg(operand) = operand else { return Ok(()) };
             let is_harmless = |reg| returns || matches!(self.registers.role(reg), Role::Unmanaged);
             match operand.reg {
                 _ if !operand.is_def() => {
                     self.register(Site { inst, index, info: infos.get(index), operand, first })?;
                 }
                 Reg::Physical(reg) if is_harmless(reg) => {}
-                _ => return self.refuse(inst, format!("{name}, a terminator with a result")),
+                _ => return self.refuse(inst, format!("{}, a terminator with a result", name())),
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     #[inline]
@@ -107,9 +122,8 @@ impl Poser<'_> {
             Reg::Virtual(reg) if operand.is_def() => self.define(site, reg),
             Reg::Virtual(reg) => self.read_virtual(site, reg),
             Reg::Physical(reg) => match self.registers.role(reg) {
-                Role::Managed(part) => self.physical(site, reg, part),
-                Role::Unmanaged if site.tied_to().is_none() => Ok(()),
                 Role::Unmanaged => self.tie_to_physical(site, reg, None),
+                Role::Managed(part) => self.physical(site, reg, part),
                 Role::Scratch if operand.is_def() => Ok(()),
                 Role::Scratch | Role::Unsupported => {
                     self.refuse(inst, format!("the register ${}", self.target.reg_name(reg)))
@@ -126,8 +140,11 @@ impl Poser<'_> {
         }
         let origin = Origin { inst: site.inst, operand: site.index as u16, bytes: class.bytes };
         let value = self.problem.new_value(class.bank, origin);
-        let place =
-            if class.is_narrow { self.narrow(site, class.bank)? } else { OperandConstraint::Reg };
+        let place = if class.is_narrow {
+            self.narrow(site.inst, site.info, site.first, class.bank)?
+        } else {
+            OperandConstraint::Reg
+        };
         let position = if site.is_early() { OperandPos::Early } else { OperandPos::Late };
         self.problem.constraints.push(Constraint::new(value, place, OperandKind::Def, position));
         self.name(site.inst, reg, class, value)
@@ -143,7 +160,7 @@ impl Poser<'_> {
         let (place, position) = match site.tied_to() {
             Some(def) => (self.tie(site, def, value.class())?, OperandPos::Early),
             None if self.has_narrow && self.class_of(site.inst, reg)?.is_narrow => {
-                (self.narrow(site, value.class())?, self.untied_reads)
+                (self.narrow(site.inst, site.info, site.first, value.class())?, self.untied_reads)
             }
             None => (OperandConstraint::Reg, self.untied_reads),
         };
@@ -152,20 +169,20 @@ impl Poser<'_> {
     }
 
     /// The constraint of the virtual register that operand `def` defines.
-    #[inline]
-    fn constraint_of_def(&mut self, site: Site, def: usize) -> Option<&mut Constraint> {
+    #[inline(always)]
+    fn constraint_of_def(&mut self, first: usize, def: usize) -> Option<&mut Constraint> {
         let origins = &self.problem.origins;
-        self.problem.constraints[site.first..].iter_mut().find(|constraint| {
+        self.problem.constraints[first..].iter_mut().find(|constraint| {
             constraint.kind() == OperandKind::Def
                 && usize::from(origins[constraint.vreg().vreg()].operand) == def
         })
     }
 
     /// Makes a definition share the register of the use that comes next, and says where that use must be.
-    #[inline]
+    #[inline(always)]
     fn tie(&mut self, site: Site, def: usize, bank: Bank) -> Outcome<OperandConstraint> {
         let position = self.problem.constraints.len() - site.first;
-        let Some(result) = self.constraint_of_def(site, def) else {
+        let Some(result) = self.constraint_of_def(site.first, def) else {
             return self.refuse(site.inst, "a virtual register that is tied to a physical one");
         };
         let place = result.constraint();
@@ -180,14 +197,25 @@ impl Poser<'_> {
         Ok(place)
     }
 
-    #[cold]
+    #[inline(always)]
     fn tie_to_physical(&mut self, site: Site, reg: PhysReg, preg: Option<PReg>) -> Outcome {
-        let Some(result) = site.tied_to().and_then(|def| self.constraint_of_def(site, def)) else {
-            return Ok(());
-        };
+        site.tied_to().map_or(Ok(()), |def| self.fix_result(site.inst, site.first, def, reg, preg))
+    }
+
+    /// Puts the result in operand `def`, if it is virtual, in the physical register that it is tied to.
+    #[cold]
+    fn fix_result(
+        &mut self,
+        inst: Inst,
+        first: usize,
+        def: usize,
+        reg: PhysReg,
+        preg: Option<PReg>,
+    ) -> Outcome {
+        let Some(result) = self.constraint_of_def(first, def) else { return Ok(()) };
         let Some(preg) = preg.filter(|preg| preg.class() == result.class()) else {
             let name = self.target.reg_name(reg);
-            return self.refuse(site.inst, format!("a virtual register that is tied to ${name}"));
+            return self.refuse(inst, format!("a virtual register that is tied to ${name}"));
         };
         *result = Constraint::reg_fixed_def(result.vreg(), preg);
         self.problem.named.insert(preg);
@@ -196,20 +224,26 @@ impl Poser<'_> {
 
     /// regalloc2 knows no subclasses, so an operand that takes only some registers is given one of them.
     #[cold]
-    fn narrow(&mut self, site: Site, bank: Bank) -> Outcome<OperandConstraint> {
-        let wanted = site.info.and_then(|info| info.class());
+    fn narrow(
+        &mut self,
+        inst: Inst,
+        info: Option<&OperandInfo>,
+        first: usize,
+        bank: Bank,
+    ) -> Outcome<OperandConstraint> {
+        let wanted = info.and_then(|info| info.class());
         let Some(class) = wanted
             .and_then(|it| self.registers.class(it))
             .filter(|it| it.is_narrow && it.bank == bank)
         else {
             return Ok(OperandConstraint::Reg);
         };
-        let physical = self.function.operands(site.inst).filter_map(Operand::as_physical);
+        let physical = self.function.operands(inst).filter_map(Operand::as_physical);
         let named = physical.filter_map(|reg| match self.registers.role(reg) {
             Role::Managed(part) => Some(part.preg),
             _ => None,
         });
-        let chosen = self.problem.constraints[site.first..].iter();
+        let chosen = self.problem.constraints[first..].iter();
         let chosen = chosen.filter_map(|other| match other.constraint() {
             OperandConstraint::FixedReg(preg) => Some(preg),
             _ => None,
@@ -218,21 +252,21 @@ impl Poser<'_> {
         let Some(preg) = free.iter().min_by_key(|&preg| !self.registers.volatile.contains(preg))
         else {
             let name = wanted.map_or("", |class| self.target.class_name(class));
-            return self.refuse(site.inst, format!("so many operands in {name}"));
+            return self.refuse(inst, format!("so many operands in {name}"));
         };
         self.problem.named.insert(preg);
         Ok(OperandConstraint::FixedReg(preg))
     }
 
+    #[inline(always)]
     fn physical(&mut self, site: Site, reg: PhysReg, part: Part) -> Outcome {
+        self.problem.has_last_marks |= site.operand.flags.contains(RegFlags::LAST);
         if site.operand.is_def() {
             let (operand, is_early) = (site.index as u16, site.is_early());
             self.scratch.written.push(Written { part, operand, is_early });
             return Ok(());
         }
-        if site.tied_to().is_some() {
-            self.tie_to_physical(site, reg, Some(part.preg))?;
-        }
+        self.tie_to_physical(site, reg, Some(part.preg))?;
         if site.operand.flags.contains(RegFlags::UNDEF) {
             return Ok(());
         }

@@ -1,6 +1,6 @@
 //! One x86-64 instruction, from its form and its operands.
 
-use mirecs_engine::ir::{Function, Inst, Operand};
+use mirecs_engine::ir::{Inst, Operand, OperandList};
 use mirecs_engine::registers;
 use mirecs_engine::target::PhysReg;
 use mirecs_engine::target::x86::RIP;
@@ -25,18 +25,29 @@ const NO_BASE: u8 = 5;
 
 /// The operands of an instruction, by the indices that a form gives.
 #[derive(Clone, Copy)]
-struct Operands<'a>(&'a Function, Inst);
+struct Operands<'a>(OperandList<'a>);
 
 impl Operands<'_> {
     #[inline(always)]
     fn get(self, index: u8) -> Result<Operand, Fault> {
-        self.0.operand(self.1, index.into()).ok_or(MISSING)
+        self.0.get(index.into()).ok_or(MISSING)
     }
 
     /// A register, which may be `$noreg`.
     #[inline(always)]
     fn physical(self, index: u8) -> Result<PhysReg, Fault> {
+        self.0.physical(index.into()).map_or_else(|| self.not_physical(index), Ok)
+    }
+
+    #[cold]
+    fn not_physical(self, index: u8) -> Result<PhysReg, Fault> {
         physical(self.get(index)?)
+    }
+
+    /// An integer, or `None` for any other operand.
+    #[inline(always)]
+    fn imm(self, index: u8) -> Option<i64> {
+        self.0.imm(index.into())
     }
 
     /// A register, or the code of none if the form has no such part.
@@ -54,7 +65,7 @@ impl Operands<'_> {
     /// A number below `limit`.
     #[inline(always)]
     fn small(self, index: u8, limit: u8) -> Result<u8, Fault> {
-        let value = self.get(index)?.as_imm().ok_or(MISSING)?;
+        let value = self.imm(index).ok_or(MISSING)?;
         u8::try_from(value).ok().filter(|&value| value < limit).ok_or(OUT_OF_RANGE)
     }
 }
@@ -69,13 +80,13 @@ struct Registers {
 }
 
 /// Encodes an instruction in the best form for its operands.
-#[inline]
+#[inline(always)]
 pub(super) fn encode(draft: &mut Draft, mut form: &'static Form, inst: Inst) -> Result<(), Fault> {
-    let operands = Operands(draft.function, inst);
+    let operands = Operands(draft.function.operand_list(inst));
     for shortcut in form.shortcuts {
         if shortcut.when == 0 {
             break;
-        } else if applies(draft, shortcut, form, operands)? {
+        } else if applies(draft, inst, shortcut, form, operands)? {
             form = shortcut_form(shortcut);
             break;
         }
@@ -85,32 +96,33 @@ pub(super) fn encode(draft: &mut Draft, mut form: &'static Form, inst: Inst) -> 
 
 /// Encodes a form that has no operands.
 pub(super) fn encode_bare(draft: &mut Draft, form: &Form) -> Result<(), Fault> {
-    emit(draft, form, Operands(draft.function, Inst(0)))
+    emit(draft, form, Operands(draft.function.operand_list(Inst(0))))
 }
 
 #[inline]
 fn applies(
     draft: &Draft,
+    inst: Inst,
     shortcut: Shortcut,
     form: &Form,
     operands: Operands,
 ) -> Result<bool, Fault> {
-    let immediate = || operands.get(form.immediate).map(Operand::as_imm);
+    let immediate = || operands.imm(form.immediate);
     let lowers_rm = || -> Result<bool, Fault> {
         let better = shortcut_form(shortcut);
         Ok(operands.code(form.rm)?.number() >= 8 && operands.code(better.rm)?.number() < 8)
     };
     Ok(match shortcut.when {
-        Shortcut::SMALL_IMMEDIATE => immediate()?.is_some_and(|value| i8::try_from(value).is_ok()),
-        Shortcut::IMMEDIATE_IS => immediate()? == Some(shortcut.value.into()),
+        Shortcut::SMALL_IMMEDIATE => immediate().is_some_and(|value| i8::try_from(value).is_ok()),
+        Shortcut::IMMEDIATE_IS => immediate() == Some(shortcut.value.into()),
         Shortcut::ACCUMULATOR => (0..shortcut.value)
             .all(|index| matches!(operands.physical(index), Ok(AL | AX | EAX | RAX))),
         Shortcut::LOW_RM => lowers_rm()?,
         Shortcut::LOW_RM_IF_SYMMETRIC => {
-            immediate()?.is_some_and(|value| matches!(value & 7, 0 | 3 | 4 | 7)) && lowers_rm()?
+            immediate().is_some_and(|value| matches!(value & 7, 0 | 3 | 4 | 7)) && lowers_rm()?
         }
-        Shortcut::SYMBOL => immediate()?.is_none(),
-        _ => super::has_dead_flags(draft, operands.1),
+        Shortcut::SYMBOL => immediate().is_none(),
+        _ => super::has_dead_flags(draft, inst),
     })
 }
 
@@ -125,10 +137,9 @@ fn emit(draft: &mut Draft, form: &Form, operands: Operands) -> Result<(), Fault>
     };
     let bytes = &mut draft.code.bytes;
     if form.segment != NO_OPERAND {
-        match operands.physical(form.segment)? {
-            PhysReg::NONE => {}
-            DS if form.pointer != NO_OPERAND => {}
-            segment => bytes.push(segment_prefix(segment)?),
+        let segment = operands.physical(form.segment)?;
+        if segment != PhysReg::NONE && (segment != DS || form.pointer == NO_OPERAND) {
+            bytes.push(segment_prefix(segment)?);
         }
     }
     if has_address {
@@ -165,6 +176,7 @@ fn emit(draft: &mut Draft, form: &Form, operands: Operands) -> Result<(), Fault>
     if form.immediate_bytes != 0 { immediates(draft, form, operands) } else { Ok(()) }
 }
 
+#[inline(never)]
 fn segment_prefix(segment: PhysReg) -> Result<u8, Fault> {
     Ok(match segment {
         ES => 0x26,
@@ -196,7 +208,7 @@ impl Registers {
 }
 
 /// Returns whether there is a REX prefix.
-#[inline]
+#[inline(always)]
 fn rex_and_escape(bytes: &mut Vec<u8>, form: &Form, registers: &Registers) -> Result<bool, Fault> {
     registers.require_low_numbers()?;
     let rex = u8::from(form.flags.contains(FormFlags::W)) << 3 | registers.high_bits();
@@ -217,6 +229,7 @@ fn rex_and_escape(bytes: &mut Vec<u8>, form: &Form, registers: &Registers) -> Re
 }
 
 /// Appends a VEX, XOP or EVEX prefix. They hold their register bits inverted.
+#[inline(never)]
 fn vector_prefix(
     bytes: &mut Vec<u8>,
     form: &Form,
@@ -265,7 +278,7 @@ struct Address<'a> {
 
 impl Address<'_> {
     /// Appends the ModRM byte, the SIB byte and the displacement.
-    #[inline]
+    #[inline(always)]
     fn emit(
         &self,
         draft: &mut Draft,
@@ -273,11 +286,8 @@ impl Address<'_> {
         operands: Operands,
         modrm: u8,
     ) -> Result<(), Fault> {
-        let displacement = operands.get(form.address + 3)?;
-        let value = match displacement {
-            Operand::Imm(value) => Some(i32::try_from(value).or(Err(OUT_OF_RANGE))?),
-            _ => None,
-        };
+        let value = operands.imm(form.address + 3).map(i32::try_from);
+        let value = value.transpose().or(Err(OUT_OF_RANGE))?;
         let (base, has_index) = (self.registers.rm.number() & 7, self.index != PhysReg::NONE);
         let bytes = &mut draft.code.bytes;
         let mut site = Site::Signed32;
@@ -318,7 +328,10 @@ impl Address<'_> {
         }
         match value {
             Some(value) => bytes.extend_from_slice(&value.to_le_bytes()),
-            None => symbols::field(draft, draft.symbol(displacement).ok_or(MISSING)?, site)?,
+            None => {
+                let symbol = draft.symbol(operands.get(form.address + 3)?);
+                symbols::field(draft, symbol.ok_or(MISSING)?, site)?;
+            }
         }
         Ok(())
     }
@@ -335,16 +348,14 @@ impl Address<'_> {
             }
             _ => return Err(BAD_ADDRESS),
         };
-        match operands.get(form.address + 1)? {
-            Operand::Imm(scale @ (1 | 2 | 4 | 8)) => {
-                Ok((scale.ilog2() as u8) << 6 | (number & 7) << 3)
-            }
+        match operands.imm(form.address + 1) {
+            Some(scale @ (1 | 2 | 4 | 8)) => Ok((scale.ilog2() as u8) << 6 | (number & 7) << 3),
             _ => Err(BAD_ADDRESS),
         }
     }
 }
 
-#[inline]
+#[inline(always)]
 fn immediates(draft: &mut Draft, form: &Form, operands: Operands) -> Result<(), Fault> {
     let bytes = &mut draft.code.bytes;
     if form.in_immediate != NO_OPERAND {
@@ -354,9 +365,10 @@ fn immediates(draft: &mut Draft, form: &Form, operands: Operands) -> Result<(), 
         return Ok(());
     }
     let is_signed = form.flags.contains(FormFlags::SIGNED);
-    match operands.get(form.immediate)? {
-        Operand::Imm(value) => integer(bytes, value, form.immediate_bytes, is_signed)?,
-        operand => {
+    match operands.imm(form.immediate) {
+        Some(value) => integer(bytes, value, form.immediate_bytes, is_signed)?,
+        None => {
+            let operand = operands.get(form.immediate)?;
             let site = match form.immediate_bytes {
                 4 if form.flags.contains(FormFlags::RELATIVE) => Site::Branch,
                 4 if is_signed => Site::Signed32,
@@ -368,7 +380,7 @@ fn immediates(draft: &mut Draft, form: &Form, operands: Operands) -> Result<(), 
         }
     }
     if form.extra_bytes != 0 {
-        let value = operands.get(form.immediate + 1)?.as_imm().ok_or(MISSING)?;
+        let value = operands.imm(form.immediate + 1).ok_or(MISSING)?;
         integer(&mut draft.code.bytes, value, 1, false)?;
     }
     Ok(())

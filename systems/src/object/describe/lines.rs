@@ -32,21 +32,21 @@ pub(super) fn walk(
         // A jump may arrive here, so the row before says nothing of this code.
         let mut starts_block = block.index() != 0;
         let mut last_loc = DebugLoc::NONE;
-        for inst in function.insts(block) {
-            let offset = offsets[inst.index()];
-            if offset == offsets[inst.index() + 1] {
+        let range = function.inst_range(block);
+        let extents =
+            offsets[range.start..=range.end].array_windows().zip(&function.opcodes()[range]);
+        for (inst, (&[offset, next], &opcode)) in function.insts(block).zip(extents) {
+            let (loc, flags) = (function.debug_loc(inst), target.flags(opcode));
+            let is_same = loc == last_loc && !starts_block;
+            if is_same && !flags.contains(OpcodeFlags::CALL) || offset == next {
                 continue;
             }
-            let flags = target.flags(function.opcode(inst));
             if flags.contains(OpcodeFlags::META) || offset == code.end(inst) {
                 continue;
             } else if flags.contains(OpcodeFlags::CALL) {
                 calls.note(block, inst);
             }
-            let loc = function.debug_loc(inst);
-            if loc == last_loc && !starts_block
-                || function.flags(inst).contains(InstFlags::FRAME_SETUP)
-            {
+            if is_same || function.flags(inst).contains(InstFlags::FRAME_SETUP) {
                 continue;
             }
             let mut row = LineRow { offset, file: last.file, ..LineRow::default() };

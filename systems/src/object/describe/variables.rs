@@ -55,7 +55,7 @@ pub(super) struct Variables {
 }
 
 /// Padding runs after the instruction before it, so it has the locations of the instruction after.
-#[inline]
+#[inline(always)]
 fn offset_of(code: &Code, point: Point) -> u32 {
     let start = code.offset(point.inst());
     let is_inside = point.is_inside() && start < code.end(point.inst());
