@@ -122,14 +122,18 @@ fn gdb_unwinds_to_the_same_caller_from_every_instruction() -> Result<()> {
         fs::write(&mir, framed(triple)?.to_mir())?;
         flavour.link(&[&main, &compile(&mir, "optimising", "obj")?], &executable)?;
         run(&mut flavour.execute(&executable))?;
-        let registers = match flavour {
-            Flavour::X86 => "$pc, $sp, $rbp, $rbx, $r12, $r13, $r14, $r15",
-            _ => "$pc, $sp, $x29, $x19, $x20, $x23, $x24, $x27",
-        };
+        let mut registers = "$pc, $sp, $rbp, $rbx, $r12, $r13, $r14, $r15".to_owned();
+        if flavour != Flavour::X86 {
+            let saves = fs::read_to_string(compile(&mir, "optimising", "mir")?)?;
+            assert!(saves.contains("STRDpre"), "a float must cross the call in a saved register");
+            registers = "$pc, $sp, $x29, $x19, $x20, $x23, $x24, $x27".to_owned();
+            // Not `$d8`: before version 15, gdb reads such a view of a register from the innermost frame.
+            registers.extend((8..16).map(|number| format!(", $z{number}.d.u[0]")));
+        }
         let call = format!(
             "continue\nup-silently\nset $return = $pc\ndown-silently\necho call\\n\n\
              while $pc != $return\nup-silently\nprintf \"caller {}\\n\", {registers}\ndown-silently\nnexti\nend\n",
-            "%lx ".repeat(8)
+            "%lx ".repeat(registers.matches('$').count())
         );
         let printed = gdb::debug(flavour, &executable, &format!("break *framed\n{call}{call}"))?;
         let calls: Vec<_> = printed.split("call\n").skip(1).collect();

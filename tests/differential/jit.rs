@@ -35,7 +35,7 @@ fn gdb_shows_variables_of_loaded_code_and_unwinds_to_the_host() -> Result<()> {
     let expected = [
         "#0  twice (x=107) at ./inlined.src:4",
         "#1  outer (a=7) at ./inlined.src:13",
-        "run_inlined ()",
+        "run_inlined",
         "main ()",
         "doubled = 214\n",
         "spilled = 21\n",

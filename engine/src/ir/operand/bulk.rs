@@ -130,7 +130,7 @@ pub struct SpareOperands {
 
 impl Function {
     /// Calls `each` with the index of every operand that is not an integer, until it fails.
-    /// With a closure that is `#[inline(always)]`, this is twice as fast as [`Self::operands`].
+    /// With a closure that is `#[inline(always)]`, this is faster than [`Self::operands`].
     #[inline(always)]
     pub fn try_each_operand<E>(
         &self,
@@ -216,7 +216,7 @@ impl Function {
         }
     }
 
-    /// [`Self::new_row`] for up to eight operands whose kinds the compiler can see, which is several times faster.
+    /// [`Self::new_row`] for up to eight operands whose kinds the compiler can see, which is faster.
     #[inline(always)]
     pub fn new_short_row<const N: usize>(
         &mut self,
