@@ -140,13 +140,27 @@ impl<'a> Rules<'a> {
         let ids = Vec::from_iter(all.zip(&self.regular_defs).map(|(steps, defs)| {
             let next = known.len() as u16;
             *known.entry((steps, defs)).or_insert_with(|| {
-                recipes += &format!("Recipe {{ steps: &{steps:?}, regular_defs: {defs:?} }},\n");
+                let base = sole_base(steps);
+                recipes += &format!(
+                    "Recipe {{ steps: &{steps:?}, regular_defs: {defs:?}, sole_base: {base:?} }},\n"
+                );
                 next
             })
         }));
         let imports = "#[allow(unused_imports)] use steps::{Index::*, Number::*, Place, Reg::*, RegularDefs::*, Step::*, Upper::*};";
         format!("{}recipes: {{ {imports} &[\n{recipes}] }},\n", out.table("opcode_recipes", &ids))
     }
+}
+
+fn sole_base(steps: &[Step]) -> Option<Reg> {
+    let mut bases = steps.iter().map(|step| match step {
+        Step::Load { to: Reg::Operand(_), place, .. }
+        | Step::StoreReg { place, .. }
+        | Step::StoreNumber { place, .. }
+        | Step::Overwrite { place, .. } => Some(place.base),
+        _ => None,
+    });
+    bases.next()?.filter(|&first| bases.all(|base| base == Some(first)))
 }
 
 fn expand(pattern: &str) -> Vec<String> {

@@ -42,10 +42,11 @@ impl Choice {
         let roots = Roots { spans: &spans, members: &members, parts: &parts, stack_pointer };
         let effects = Vec::from_iter(d.masks.iter().map(|(_, bits)| roots.mask_effect(bits)));
         format!(
-            "roots: Roots {{ {}{}{}stack_pointer: {stack_pointer:?} }},\n{}mask_effects: &{effects:?},\n",
+            "roots: Roots {{ {}{}{}stack_pointer: {stack_pointer:?} }},\n{}{}mask_effects: &{effects:?},\n",
             out.table("spans", &spans),
             out.table("members", &members),
             out.table("parts", &parts),
+            out.table("root_bytes", &Vec::from_iter(self.roots(d).iter().map(|root| root.1))),
             out.table("written_roots", &written),
         )
     }

@@ -242,6 +242,14 @@ pub fn refill<T: Clone>(buffer: &mut Vec<T>, len: usize, value: T) {
     buffer.resize(len, value);
 }
 
+/// Adds `value` if it `is_wanted`, with no branch on that. It pays where the choice is too irregular to predict.
+#[inline(always)]
+pub fn push_if<T: Copy>(list: &mut Vec<T>, value: T, is_wanted: bool) {
+    let len = list.len();
+    list.push(value);
+    list.truncate(len + usize::from(is_wanted));
+}
+
 /// The size of a table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Footprint {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Expression, Node};
 use crate::ir::{Function, Inst, Operand};
-use crate::target::Opcode;
+use crate::target::{Opcode, PhysReg};
 
 /// A `DBG_VALUE`, `DBG_VALUE_LIST` or `DBG_INSTR_REF`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub struct DebugValue {
 
 impl Function {
     /// The assignment that an instruction makes, if it is a well-formed debug value.
-    #[inline]
+    #[inline(always)]
     pub fn debug_value(&self, inst: Inst) -> Option<DebugValue> {
         let operands = self.operand_list(inst);
         let (first, values) = match self.opcode(inst) {
@@ -31,12 +31,19 @@ impl Function {
             Opcode::DBG_VALUE_LIST | Opcode::DBG_INSTR_REF => (0, 2..operands.len()),
             _ => return None,
         };
-        let Operand::Metadata(variable) = operands.get(first)? else { return None };
-        let Operand::Expression(expression) = operands.get(first + 1)? else { return None };
+        let (variable, expression) = operands.description(first)?;
         let is_variadic = first == 0;
         let is_indirect = !is_variadic
-            && matches!(operands.get(1), Some(Operand::Imm(_)))
+            && operands.imm(1).is_some()
             && matches!(operands.get(0), Some(Operand::Reg(_) | Operand::Frame(_)));
         Some(DebugValue { variable, expression, values, is_variadic, is_indirect })
+    }
+
+    /// The value, variable and expression of a direct `DBG_VALUE` of a physical register or `$noreg`.
+    /// That is the commonest form, and this is much quicker than [`Self::debug_value`].
+    #[inline(always)]
+    pub fn register_debug_value(&self, inst: Inst) -> Option<(PhysReg, Node, Expression)> {
+        let operands = self.operand_list(inst);
+        (self.opcode(inst) == Opcode::DBG_VALUE).then(|| operands.described_register())?
     }
 }

@@ -30,6 +30,12 @@ impl DebugLoc {
         (self.0 != 0 && self.0 < Self::INLINE).then(|| Node(self.0 - 1))
     }
 
+    /// One word that differs for each pair of a location and a node, as the key of an inlined instance.
+    #[inline]
+    pub fn paired_with(self, node: Node) -> u64 {
+        u64::from(self.0) << 32 | u64::from(node.0)
+    }
+
     /// The function's own location, if it is one.
     #[inline]
     pub fn as_inline(self) -> Option<InlineLocation> {

@@ -123,8 +123,8 @@ impl Index<FrameIndex> for Frame {
 impl super::Function {
     /// A bit for each root register that the function saves for its caller, and receives no argument in.
     pub fn callers_roots(&self) -> u128 {
-        let add = |all, reg| all | self.target().written_roots(reg);
-        let saved = self.frame.objects.iter().filter_map(|object| object.saves).fold(0, add);
-        saved & !self.live_ins.iter().map(|live_in| live_in.reg).fold(0, add)
+        let target = self.target();
+        let saved = target.roots_of(self.frame.objects.iter().filter_map(|object| object.saves));
+        saved & !target.roots_of(self.live_ins.iter().map(|live_in| live_in.reg))
     }
 }

@@ -194,6 +194,18 @@ impl OperandList<'_> {
         if index < self.count { self.table.imm(self.first + index) } else { None }
     }
 
+    /// The variable and the expression that stand side by side from `index` on, if they do.
+    #[inline(always)]
+    pub(crate) fn description(self, index: usize) -> Option<(Node, Expression)> {
+        if index + 1 < self.count { self.table.description(self.first + index) } else { None }
+    }
+
+    /// The first, third and fourth, if they are those of a direct `DBG_VALUE` of a physical register.
+    #[inline(always)]
+    pub(crate) fn described_register(self) -> Option<(PhysReg, Node, Expression)> {
+        if self.count >= 4 { self.table.described_register(self.first) } else { None }
+    }
+
     /// All but the first `count`.
     pub(crate) fn after(self, count: usize) -> Self {
         Self { first: self.first + count, count: self.count.saturating_sub(count), ..self }
@@ -227,6 +239,18 @@ impl Function {
     #[inline]
     pub fn opcodes(&self) -> &[Opcode] {
         &self.insts.opcode
+    }
+
+    /// The column of flags.
+    #[inline]
+    pub fn flag_column(&self) -> &[InstFlags] {
+        &self.insts.flags
+    }
+
+    /// The column of source locations.
+    #[inline]
+    pub fn debug_locs(&self) -> &[DebugLoc] {
+        &self.insts.location
     }
 
     /// An instruction's opcode.
@@ -306,6 +330,13 @@ impl Function {
             #[inline(always)]
             |row| self.operands.get(row),
         )
+    }
+
+    /// The physical registers that an instruction defines, unless it writes anything else or has many operands.
+    /// Twice as fast as [`Self::writes`].
+    #[inline(always)]
+    pub fn plain_defs(&self, inst: Inst) -> Option<impl Iterator<Item = PhysReg> + '_> {
+        self.packed_operands(inst)?.plain_defs()
     }
 
     #[inline]

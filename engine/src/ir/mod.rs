@@ -15,6 +15,7 @@ mod memory;
 mod operand;
 mod packed;
 mod records;
+mod restatement;
 mod rewrite;
 mod strings;
 
@@ -32,5 +33,6 @@ pub use operand::{
 };
 pub use packed::{OperandPattern, PackedOperands};
 pub use records::{Annotations, ArgumentRegister, CalledGlobal, PrefetchTarget};
+pub use restatement::{DebugRow, Restatement};
 pub use rewrite::Rewrite;
 pub use strings::{Str, Strings};

@@ -428,6 +428,29 @@ impl Operands {
         (packed as u8 == 0).then_some(PhysReg((packed >> 8) as u16))
     }
 
+    /// The metadata in a row and the expression in the next, if that is what they hold.
+    #[inline(always)]
+    pub(super) fn description(&self, row: usize) -> Option<(Node, Expression)> {
+        let &[node, expression] = self.payloads(row, [Kind::Metadata, Kind::Expression])?;
+        Some((Node(node), Expression(expression)))
+    }
+
+    /// The same after two physical registers, with the first of those.
+    #[inline(always)]
+    pub(super) fn described_register(&self, row: usize) -> Option<(PhysReg, Node, Expression)> {
+        let kinds = [Kind::Physical, Kind::Physical, Kind::Metadata, Kind::Expression];
+        let &[reg, _, node, expression] = self.payloads(row, kinds)?;
+        Some((PhysReg((reg >> 8) as u16), Node(node), Expression(expression)))
+    }
+
+    /// The payloads from `row` on, if they are of these kinds.
+    #[inline(always)]
+    fn payloads<const N: usize>(&self, row: usize, kinds: [Kind; N]) -> Option<&[u32; N]> {
+        let bytes = |kinds: &[Kind; N]| kinds.map(|kind| kind as u8);
+        let found = self.rows.kind[row..row + N].first_chunk()?;
+        self.rows.payload[row..row + N].first_chunk().filter(|_| bytes(found) == bytes(&kinds))
+    }
+
     // Inlined so that a caller's match on one variant folds into a test of the kind.
     #[inline(always)]
     pub(crate) fn get(&self, row: usize) -> Operand {

@@ -2,7 +2,7 @@
 
 use super::operand::Kind;
 use super::{Function, Inst, Operand, Reg, RegFlags, RegOperand, VirtReg};
-use crate::target::SubRegIndex;
+use crate::target::{PhysReg, SubRegIndex};
 
 const LANES: usize = 8;
 
@@ -26,7 +26,7 @@ pub struct PackedOperands<'a> {
     payloads: &'a [u32; LANES],
 }
 
-impl PackedOperands<'_> {
+impl<'a> PackedOperands<'a> {
     /// The most operands that such a list has.
     pub const MOST: usize = LANES;
 
@@ -47,6 +47,19 @@ impl PackedOperands<'_> {
     #[inline(always)]
     pub fn id(&self, index: usize) -> u32 {
         self.payloads[index % LANES]
+    }
+
+    #[inline(always)]
+    pub(super) fn plain_defs(self) -> Option<impl Iterator<Item = PhysReg> + 'a> {
+        const DEFS: u64 = in_every_lane(RegFlags::DEF.bits());
+        let mut defs = self.pattern.flags & DEFS;
+        const { assert!(RegFlags::DEF.bits() == 1 && Kind::Physical as u8 == 0) };
+        let are_physical = self.pattern.kinds & (defs * 0xff) == 0;
+        are_physical.then_some(std::iter::from_fn(move || {
+            let index = (defs != 0).then(|| defs.trailing_zeros() as usize / 8)?;
+            defs &= defs - 1;
+            Some(PhysReg((self.id(index) >> 8) as u16))
+        }))
     }
 
     /// The top bit of each byte whose operand is of this kind.

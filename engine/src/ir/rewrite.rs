@@ -19,11 +19,11 @@ const LONG_RUN: usize = 16;
 /// Applying leaves the rewrite empty and holding the old table's memory, ready for reuse.
 #[derive(Debug, Default)]
 pub struct Rewrite {
-    insts: RowVec,
+    pub(super) insts: RowVec,
     /// The latest rows. Filling one column at a time from these is quicker than pushing to each in turn.
     staged: Vec<InstRow>,
     /// Each block, with its first new row.
-    blocks: Vec<(Block, u32)>,
+    pub(super) blocks: Vec<(Block, u32)>,
 }
 
 impl Rewrite {

@@ -16,7 +16,7 @@
 //! register, a frame index) give no effect on values, and a store to an unknown address.
 
 use super::interpret::Operands;
-use super::steps::{Recipe, Reg, RegularDefs, Step};
+use super::steps::{Recipe, RegularDefs};
 use super::{Arch, Opcode, PhysReg, RegPart, Target};
 use crate::ir::{Function, Inst};
 
@@ -71,7 +71,7 @@ pub enum Effect {
 }
 
 /// Calls `each` with the effects of `inst`. Most arithmetic has none.
-#[inline]
+#[inline(always)]
 pub fn effects(function: &Function, inst: Inst, each: impl FnMut(Effect)) {
     let steps = function.target().recipe(function.opcode(inst)).steps;
     if !steps.is_empty() {
@@ -79,32 +79,22 @@ pub fn effects(function: &Function, inst: Inst, each: impl FnMut(Effect)) {
     }
 }
 
-/// The base register of an instruction whose one effect is a store, or a load into the register that it defines.
+/// The base register of an instruction whose only effects are stores through it, or loads into the registers that it defines.
 ///
 /// It is much quicker than [`effects`], for analyses that follow only some memory.
-#[inline]
+#[inline(always)]
 pub fn sole_access_base(function: &Function, inst: Inst) -> Option<PhysReg> {
-    match function.target().recipe(function.opcode(inst)).steps {
-        [
-            Step::Load { to: Reg::Operand(0), place, .. }
-            | Step::StoreReg { place, .. }
-            | Step::StoreNumber { place, .. }
-            | Step::Overwrite { place, .. },
-        ] => match place.base {
-            Reg::Operand(at) => Operands::of(function, inst).physical(at),
-            Reg::Fixed(reg) => Some(reg),
-        },
-        _ => None,
-    }
+    let base = function.target().recipe(function.opcode(inst)).sole_base?;
+    Operands::of(function, inst).reg(base)
 }
 
 /// Whether `def`, which `inst` defines, is a 32-bit general register and the write is sure to
 /// clear the 32 bits above it.
-#[inline]
+#[inline(always)]
 pub fn zeroes_upper_half(function: &Function, inst: Inst, def: PhysReg) -> bool {
     let target = function.target();
-    let is_half = |part: RegPart| part.bytes == 4 && target.root_bytes(part.root) == 8;
-    target.reg_part(def).is_some_and(is_half) && is_regular_def(function, inst, def)
+    let is_half = |part: &RegPart| part.bytes == 4 && target.root_bytes(part.root) == 8;
+    target.reg_part_row(def).is_some_and(is_half) && is_regular_def(function, inst, def)
 }
 
 /// Whether `def`, which `inst` defines, is an 8- or 16-bit general register of x86 and the
@@ -119,6 +109,7 @@ pub fn keeps_rest_of_root(function: &Function, inst: Inst, def: PhysReg) -> bool
 
 /// Implicit definitions that passes add for liveness' sake are never regular: no write
 /// stands behind them.
+#[inline]
 fn is_regular_def(function: &Function, inst: Inst, def: PhysReg) -> bool {
     let (target, opcode) = (function.target(), function.opcode(inst));
     let descriptor = target.descriptor(opcode);

@@ -7,8 +7,14 @@ use super::{Arch, PhysReg, RegPart, Target, x86};
 use crate::ir::{Function, Inst, Operand, OperandList, RegFlags};
 
 /// The low `bytes` of `value`.
+#[inline]
 fn truncate(value: i64, bytes: u8) -> u64 {
     value as u64 & u64::MAX >> (64 - 8 * bytes.min(8))
+}
+
+#[inline]
+fn linear(value: i64, scale: i8, add: i8) -> i64 {
+    value.wrapping_mul(scale.into()).wrapping_add(add.into())
 }
 
 /// Some of an instruction's operands.
@@ -24,27 +30,38 @@ impl<'a> Operands<'a> {
         Self { target: function.target(), list: function.operand_list(inst) }
     }
 
-    #[inline]
+    /// It calls `each` in one place, so that a caller's `match` is inlined and folds into the one on the step.
+    #[inline(always)]
     pub fn run(&self, steps: &[Step], mut each: impl FnMut(Effect)) {
-        let mut enabled = true;
-        for step in steps {
-            match *step {
-                Step::IfZero(at) => enabled &= self.is_zero(at),
+        let (mut steps, mut enabled) = (steps, true);
+        let mut asm_groups = None;
+        while let [step, rest @ ..] = steps {
+            let whole = std::mem::replace(&mut steps, rest);
+            let effect = match *step {
+                Step::IfZero(at) => {
+                    enabled &= self.is_zero(at);
+                    continue;
+                }
                 Step::IfNonZero(at) => {
-                    enabled &= self.immediate(at).is_some_and(|value| value != 0)
+                    enabled &= self.immediate(at).is_some_and(|value| value != 0);
+                    continue;
                 }
-                Step::IfSame(a, b) => enabled &= self.are_same(a, b),
-                Step::InlineAsm => self.inline_asm_stores(&mut each),
-                _ if !enabled => enabled = true,
-                _ => {
-                    if let Some(effect) = self.effect(step) {
-                        each(effect);
-                    }
+                Step::IfSame(a, b) => {
+                    enabled &= self.are_same(a, b);
+                    continue;
                 }
+                _ if !std::mem::replace(&mut enabled, true) => continue,
+                // The step is repeated for each store.
+                Step::InlineAsm => self.next_asm_store(&mut asm_groups).inspect(|_| steps = whole),
+                _ => self.effect(step),
+            };
+            if let Some(effect) = effect {
+                each(effect);
             }
         }
     }
 
+    #[inline(always)]
     fn effect(&self, step: &Step) -> Option<Effect> {
         match *step {
             Step::Move { to, from, bytes, upper } => self.copy(to, self.reg(from)?, bytes, upper),
@@ -96,6 +113,7 @@ impl<'a> Operands<'a> {
         }
     }
 
+    #[inline(always)]
     fn copy(&self, to: Reg, from: PhysReg, bytes: u8, upper: Upper) -> Option<Effect> {
         if self.part(from, bytes).is_none() {
             return self.constant(to, 0, bytes, upper).filter(|_| self.is_zero_reg(from));
@@ -104,6 +122,7 @@ impl<'a> Operands<'a> {
         Some(Effect::Copy { to, from, bytes, upper: self.upper(part, bytes, upper) })
     }
 
+    #[inline(always)]
     fn constant(&self, to: Reg, value: u64, bytes: u8, upper: Upper) -> Option<Effect> {
         let (to, part) = self.destination(to, bytes).filter(|(_, part)| part.offset == 0)?;
         let bytes = if upper == Upper::Zero { self.target.root_bytes(part.root) } else { bytes };
@@ -137,7 +156,7 @@ impl<'a> Operands<'a> {
         if matches!(from, Reg::Operand(at) if self.is_undef(at)) {
             return None;
         }
-        let width = |reg| match self.target.reg_part(reg) {
+        let width = |reg| match self.target.reg_part_row(reg) {
             // Without AVX512BW, a mask register is moved 16 bits at a time.
             Some(_) if self.target.arch() == Arch::X86_64 && (x86::K0..=x86::K7).contains(&reg) => {
                 Some(2)
@@ -149,6 +168,7 @@ impl<'a> Operands<'a> {
         self.copy(to, from, width(self.reg(to)?)?.min(width(from)?), Upper::Unknown)
     }
 
+    #[inline(always)]
     fn store(&self, value: Stored, place: Place, bytes: u8) -> Effect {
         let bytes = (bytes != 0).then_some(bytes.into());
         match self.address(place) {
@@ -159,32 +179,38 @@ impl<'a> Operands<'a> {
 
     /// Inline assembly that may store can write anywhere, and at each of its memory operands,
     /// which may be spill slots.
+    ///
+    /// `groups` is the operands that are still to be read, once the first store has been given.
     #[cold]
-    fn inline_asm_stores(&self, each: &mut dyn FnMut(Effect)) {
+    fn next_asm_store(&self, groups: &mut Option<Self>) -> Option<Effect> {
         const MAY_STORE: i64 = 16;
         const MEMORY_GROUP: i64 = 6;
-        if self.immediate(1).is_some_and(|flags| flags & MAY_STORE == 0) {
-            return;
-        }
-        each(self.store(Stored::Unknown, Place::ANYWHERE, 0));
-        let mut rest = self.after(2);
-        while let Some(group) = rest.immediate(0) {
+        let Some(rest) = groups else {
+            *groups = Some(self.after(2));
+            let may_store = self.immediate(1).is_none_or(|flags| flags & MAY_STORE != 0);
+            return may_store.then(|| self.store(Stored::Unknown, Place::ANYWHERE, 0));
+        };
+        loop {
+            let group = rest.immediate(0)?;
             let count = (group >> 3 & 0x1fff) as usize;
+            let operands = std::mem::replace(rest, rest.after(1 + count));
             if group & 7 == MEMORY_GROUP {
                 let place = match count {
                     5 => Place::x86(1, 0),
                     1 => Place::exact(Reg::Operand(1), Number::Literal(0)),
                     _ => Place::near(Reg::Operand(1)),
                 };
-                each(rest.store(Stored::Unknown, place, 0));
+                return Some(operands.store(Stored::Unknown, place, 0));
             }
-            rest = rest.after(1 + count);
         }
     }
 
+    #[inline(always)]
     fn address(&self, place: Place) -> Option<Address> {
         let base = self.reg(place.base)?;
-        if base != PhysReg::NONE && self.target.reg_part(base).is_none_or(|part| part.bytes != 8) {
+        if base != PhysReg::NONE
+            && self.target.reg_part_row(base).is_none_or(|part| part.bytes != 8)
+        {
             // `$rip`, or a 32-bit address.
             return Some(Address::UNKNOWN);
         }
@@ -198,19 +224,24 @@ impl<'a> Operands<'a> {
         Some(Address { base, offset: offset.unwrap_or(0), indexed: indexed || offset.is_none() })
     }
 
+    #[inline(always)]
     fn number(&self, number: Number) -> Option<i64> {
-        let linear = |value: i64, scale: i8, add: i8| {
-            value.wrapping_mul(scale.into()).wrapping_add(add.into())
-        };
+        match number {
+            Number::Linear { at, bits, scale, add } => {
+                Some(linear(self.immediate(at)? << (64 - bits) >> (64 - bits), scale, add))
+            }
+            Number::Shifted { at, scale, add } => {
+                Some(linear(self.immediate(at)? << self.shift(at + 1)?, scale, add))
+            }
+            _ => self.encoded_number(number),
+        }
+    }
+
+    fn encoded_number(&self, number: Number) -> Option<i64> {
         let byte = |at| u8::try_from(self.immediate(at)?).ok();
         Some(match number {
             Number::Literal(value) => value.into(),
-            Number::Linear { at, bits, scale, add } => {
-                linear(self.immediate(at)? << (64 - bits) >> (64 - bits), scale, add)
-            }
-            Number::Shifted { at, scale, add } => {
-                linear(self.immediate(at)? << self.shift(at + 1)?, scale, add)
-            }
+            Number::Linear { .. } | Number::Shifted { .. } => return self.number(number),
             Number::Logical { at, bytes } => {
                 immediates::decode_logical(self.immediate(at)? as u64, bytes)? as i64
             }
@@ -226,12 +257,13 @@ impl<'a> Operands<'a> {
     }
 
     /// An operand that is a bit position.
+    #[inline(always)]
     fn shift(&self, at: u8) -> Option<i64> {
         self.immediate(at).filter(|shift| (0..64).contains(shift))
     }
 
-    #[inline]
-    fn reg(&self, reg: Reg) -> Option<PhysReg> {
+    #[inline(always)]
+    pub fn reg(&self, reg: Reg) -> Option<PhysReg> {
         match reg {
             Reg::Operand(at) => self.physical(at),
             Reg::Fixed(reg) => Some(reg),
@@ -239,19 +271,19 @@ impl<'a> Operands<'a> {
     }
 
     /// Where `reg` lies, if it has at least `bytes`.
-    #[inline]
-    fn part(&self, reg: PhysReg, bytes: u8) -> Option<RegPart> {
-        self.target.reg_part(reg).filter(|part| part.bytes >= bytes)
+    #[inline(always)]
+    fn part(&self, reg: PhysReg, bytes: u8) -> Option<&'static RegPart> {
+        self.target.reg_part_row(reg).filter(|part| part.bytes >= bytes)
     }
 
-    #[inline]
-    fn destination(&self, reg: Reg, bytes: u8) -> Option<(PhysReg, RegPart)> {
+    #[inline(always)]
+    fn destination(&self, reg: Reg, bytes: u8) -> Option<(PhysReg, &'static RegPart)> {
         let reg = self.reg(reg)?;
         Some((reg, self.part(reg, bytes)?))
     }
 
-    #[inline]
-    fn upper(&self, part: RegPart, bytes: u8, upper: Upper) -> Upper {
+    #[inline(always)]
+    fn upper(&self, part: &RegPart, bytes: u8, upper: Upper) -> Upper {
         if upper == Upper::Unknown && bytes < self.target.root_bytes(part.root) {
             upper
         } else {
@@ -259,13 +291,14 @@ impl<'a> Operands<'a> {
         }
     }
 
+    #[inline]
     fn is_zero_reg(&self, reg: PhysReg) -> bool {
         matches!(reg, aarch64::WZR | aarch64::XZR) && self.target.arch() == Arch::AArch64
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_zero(&self, at: u8) -> bool {
-        self.immediate(at) == Some(0) || self.physical(at).is_some_and(|reg| self.is_zero_reg(reg))
+        self.physical(at).map_or_else(|| self.immediate(at) == Some(0), |reg| self.is_zero_reg(reg))
     }
 
     fn are_same(&self, a: u8, b: u8) -> bool {
@@ -285,9 +318,9 @@ impl<'a> Operands<'a> {
         self.list.get(at.into())
     }
 
-    #[inline]
+    #[inline(always)]
     fn immediate(&self, at: u8) -> Option<i64> {
-        self.get(at)?.as_imm()
+        self.list.imm(at.into())
     }
 
     #[inline(always)]

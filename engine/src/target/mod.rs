@@ -70,6 +70,7 @@ pub struct Target {
     bank_names: Names<'static>,
 
     roots: Roots<'static>,
+    root_bytes: &'static [u8],
     written_roots: &'static [u128],
     mask_effects: &'static [MaskEffect],
 

@@ -28,19 +28,31 @@ impl Target {
     /// The width of `root`.
     #[inline]
     pub fn root_bytes(&self, root: RootReg) -> u8 {
-        self.roots.parts[self.root_reg(root).index()].bytes
+        self.root_bytes[root.index()]
     }
 
     /// Where `reg` lies, if it is a fixed number of bytes of one root.
     #[inline]
     pub fn reg_part(&self, reg: PhysReg) -> Option<RegPart> {
-        Some(self.roots.parts[reg.index()]).filter(|part| part.bytes != 0)
+        self.reg_part_row(reg).copied()
+    }
+
+    /// As [`Self::reg_part`], for hot loops: by value, its three bytes are packed and unpacked at each step.
+    #[inline(always)]
+    pub fn reg_part_row(&self, reg: PhysReg) -> Option<&'static RegPart> {
+        Some(&self.roots.parts[reg.index()]).filter(|part| part.bytes != 0)
     }
 
     /// A bit for each root that `reg` overlaps. Tuples and pairs have several.
     #[inline]
     pub fn written_roots(&self, reg: PhysReg) -> u128 {
         self.written_roots[reg.index()]
+    }
+
+    /// A bit for each root that any of `regs` overlaps.
+    #[inline]
+    pub fn roots_of(&self, regs: impl IntoIterator<Item = PhysReg>) -> u128 {
+        regs.into_iter().fold(0, |all, reg| all | self.written_roots(reg))
     }
 
     /// The register that is exactly these bytes of `root`.

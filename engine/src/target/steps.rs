@@ -179,4 +179,6 @@ pub(super) enum RegularDefs {
 pub(super) struct Recipe {
     pub steps: &'static [Step],
     pub regular_defs: RegularDefs,
+    /// The base of every step, if each is a store or a load into an operand.
+    pub sole_base: Option<Reg>,
 }

@@ -16,10 +16,9 @@ impl Arch {
     /// The architecture's tables.
     #[inline]
     pub const fn target(self) -> &'static Target {
-        match self {
-            Self::X86_64 => Target::X86_64,
-            Self::AArch64 => Target::AARCH64,
-        }
+        // Given a `match`, the optimiser repeats the choice at each use of each table.
+        const TARGETS: &[&Target; 2] = &[Target::X86_64, Target::AARCH64];
+        TARGETS[self as usize]
     }
 }
 

@@ -187,8 +187,7 @@ fn argument_roots(function: &Function) -> u128 {
     let link = (target.arch() == Arch::AArch64).then_some(aarch64::LR);
     let others = function.triple.callee_saved().iter().copied();
     let others = others.chain([target.stack_pointer(), target.frame_pointer()]).chain(link);
-    let add = |roots, reg| roots | target.written_roots(reg);
-    live.fold(0, add) & !others.fold(0, add)
+    target.roots_of(live) & !target.roots_of(others)
 }
 
 fn unpadded(value: &[Byte]) -> &[Byte] {

@@ -1,15 +1,18 @@
 //! Follows values through the function in one pass, with phis where paths meet.
 
 use mirecs_engine::ir::{Block, Function};
-use mirecs_engine::table::{Id, Span, refill};
+use mirecs_engine::table::{Id, Span, push_if, refill};
 use mirecs_engine::target::RootReg;
 
 use super::locations::{Point, VariableId};
 use super::loop_writes::LoopWrites;
-use super::program::{Action, Event, FrameId, Program, Reference, Roots, Source, bit, roots_in};
+use super::program::{
+    Action, Event, FrameId, Program, Reference, RootSet, Roots, Source, roots_in,
+};
 use super::slots::Extent;
 use super::state::{Item, State, States};
 use super::values::{Definition, Join, Value, Values};
+use super::variables::Tracking;
 use crate::cfg::Cfg;
 
 /// Something that happens inside a block and may move a variable.
@@ -45,8 +48,7 @@ pub(super) struct BlockFlow {
     pub changes: Span,
     /// Rows of `Flow::early_exits`.
     early_exits: Span,
-    /// The registers that may be known at the exit.
-    known: Roots,
+    /// At the exit.
     upper_half_zero: Roots,
 }
 
@@ -86,7 +88,6 @@ impl Flow {
         self.loops.clear();
         self.loop_writes.find(program, cfg, function.properties.exposes_returns_twice);
         let widest = 1 << program.variables.widths.ilog2();
-        let (state, held) = Default::default();
         let mut walk = Walk {
             function,
             cfg,
@@ -94,9 +95,7 @@ impl Flow {
             values,
             flow: self,
             widest,
-            state,
-            held,
-            known: 0,
+            held: Value::UNKNOWN,
             upper_half_zero: 0,
             group: Default::default(),
         };
@@ -132,9 +131,6 @@ struct Walk<'a> {
     flow: &'a mut Flow,
     /// No variable looks past this many bytes of a value.
     widest: u8,
-    state: State,
-    /// Includes every register that is known in `state`.
-    known: Roots,
     /// Registers whose upper half is zero, for when they get a name.
     upper_half_zero: Roots,
     held: Value,
@@ -144,24 +140,25 @@ struct Walk<'a> {
 
 /// Where paths meet.
 impl Walk<'_> {
+    #[inline(never)]
     fn block(&mut self, block: Block, position: usize) {
         self.enter(block, position);
         if let Some(positions) = self.cfg.loop_positions(block) {
             self.open_loop(block, positions.end);
         }
-        self.flow.states.freeze();
-        let (entry, first_change, first_exit) =
-            (self.state, self.flow.changes.len() as u32, self.flow.early_exits.len() as u32);
+        let (entry, first_change, first_exit) = (
+            self.flow.states.save(),
+            self.flow.changes.len() as u32,
+            self.flow.early_exits.len() as u32,
+        );
         for &event in self.program.events_of(block) {
             self.apply(event, block);
         }
-        self.flow.states.freeze();
         self.flow.blocks[block.index()] = BlockFlow {
             entry,
-            exit: self.state,
+            exit: self.flow.states.save(),
             changes: Span { start: first_change, end: self.flow.changes.len() as u32 },
             early_exits: Span { start: first_exit, end: self.flow.early_exits.len() as u32 },
-            known: self.known,
             upper_half_zero: self.upper_half_zero,
         };
         while self.flow.open_loops.pop_if(|end| *end == position + 1).is_some() {
@@ -170,16 +167,16 @@ impl Walk<'_> {
     }
 
     /// Joins the forward edges into `block`.
+    #[inline(never)]
     fn enter(&mut self, block: Block, position: usize) {
         if position == 0 {
             for &(root, value) in &self.program.arguments {
-                self.flow.states.set(&mut self.state, root.into(), value);
-                self.known |= bit(root);
+                self.flow.states.set(root.into(), value);
             }
             return;
         }
         self.flow.edges.clear();
-        (self.known, self.upper_half_zero) = (!0, !0);
+        self.upper_half_zero = !0;
         for &from in self
             .cfg
             .predecessors(block)
@@ -189,28 +186,27 @@ impl Walk<'_> {
             if self.flow.add_edge(self.function, from, block) {
                 self.upper_half_zero = 0;
             } else {
-                self.known &= self.flow.blocks[from.index()].known;
                 self.upper_half_zero &= self.flow.blocks[from.index()].upper_half_zero;
             }
         }
-        self.known &= !(!0 << self.function.target().root_count());
         let (Flow { states, edges, .. }, values) = (&mut *self.flow, &mut *self.values);
         let first_phi = values.len();
-        self.state = edges[0];
+        let mut state = edges[0];
         for edge in (1..edges.len()).filter(|&edge| edges[edge - 1] != edges[edge]) {
-            self.state =
-                states.join(self.state, edges[edge - 1], edges[edge], &mut |joined, next| {
-                    let phi = if joined.index() >= first_phi { joined } else { values.phi(joined) };
-                    values.receive(phi, edge, next);
-                    phi
-                });
+            state = states.join(state, edges[edge - 1], edges[edge], &mut |joined, next| {
+                let phi = if joined.index() >= first_phi { joined } else { values.phi(joined) };
+                values.receive(phi, edge, next);
+                phi
+            });
         }
+        states.load(state);
         if values.len() > first_phi {
             values.joins.push(Join { phis: first_phi..values.len(), is_loop: false });
         }
     }
 
     /// Gives a phi to each known item that the loop writes, or that another of its entries brings a different value for.
+    #[inline(never)]
     fn open_loop(&mut self, header: Block, end: usize) {
         let flow = &mut *self.flow;
         flow.differing.clear();
@@ -224,18 +220,19 @@ impl Walk<'_> {
                 flow.add_edge(self.function, from, to);
             }
         }
-        let mut previous = self.state;
+        let state = flow.states.save();
+        let mut previous = state;
         for &entering in &flow.edges {
-            flow.states.diff_within(self.state, previous, entering, &mut |item, _, _| {
+            flow.states.diff_within(state, previous, entering, &mut |item, _, _| {
                 flow.differing.push(item)
             });
             previous = entering;
         }
         let first_phi = self.values.len();
         for &item in flow.loop_writes.of(header).iter().chain(&flow.differing) {
-            let entering = flow.states.get(self.state, item);
+            let entering = flow.states.get(item);
             if entering != Value::UNKNOWN && entering.index() < first_phi {
-                flow.states.set(&mut self.state, item, self.values.loop_phi(entering));
+                flow.states.set(item, self.values.loop_phi(entering));
             }
         }
         self.upper_half_zero = 0;
@@ -283,15 +280,15 @@ impl Walk<'_> {
     fn apply(&mut self, Event { at, action }: Event, block: Block) {
         let program = self.program;
         match action {
-            Action::Define { root, upper_half_zero } => {
-                self.forget_registers(at, bit(root));
-                self.upper_half_zero |= Roots::from(upper_half_zero) << root.0;
-            }
+            Action::Define { root, upper_half_zero } => self.define(at, root, upper_half_zero),
             Action::Mask(row) => {
                 let mask = &program.masks[row as usize];
-                self.forget_registers(at, mask.clobbered);
+                let known = self.flow.states.known_among_first(self.function.target().root_count());
+                roots_in(mask.clobbered & known)
+                    .for_each(|root| self.write(at, root.into(), Value::UNKNOWN));
+                self.upper_half_zero &= !mask.clobbered;
                 if mask.low_bytes < self.widest {
-                    roots_in(mask.low_only & self.known)
+                    roots_in(mask.low_only & known)
                         .for_each(|root| self.truncate(at, root.into(), mask.low_bytes));
                 }
             }
@@ -312,7 +309,7 @@ impl Walk<'_> {
                         kept @ 16.. if old != Value::UNKNOWN => {
                             self.store(at, root.into(), old, if kept < 32 { 2 } else { 4 }, false)
                         }
-                        _ => self.forget_registers(at, bit(root)),
+                        _ => self.define(at, root, false),
                     }
                 }
             },
@@ -332,7 +329,7 @@ impl Walk<'_> {
             Action::Name { reference, from } => {
                 let value = self.read(at, from);
                 match program.references[reference.index()].item {
-                    Some(item) => self.flow.states.set(&mut self.state, item, value),
+                    Some(item) => _ = self.flow.states.set(item, value),
                     None => self.flow.local_references[reference.index()] = value,
                 }
             }
@@ -344,8 +341,8 @@ impl Walk<'_> {
                 }
             }
             Action::EarlyExit => {
-                self.flow.states.freeze();
-                self.flow.early_exits.push(self.state);
+                let state = self.flow.states.save();
+                self.flow.early_exits.push(state);
             }
             Action::SecondReturn => self.second_return(at, block),
             Action::BeginGroup => self.group = (at, self.flow.changes.len()),
@@ -355,27 +352,25 @@ impl Walk<'_> {
 
     #[inline]
     fn get(&self, item: Item) -> Value {
-        self.flow.states.get(self.state, item)
+        self.flow.states.get(item)
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, at: Point, item: Item, value: Value) {
-        self.flow.states.set(&mut self.state, item, value);
+        self.flow.states.set(item, value);
         self.flow.changes.push(Change { at, item, value });
     }
 
-    #[inline]
+    #[inline(always)]
     fn update(&mut self, at: Point, item: Item, value: Value) {
-        if self.get(item) != value {
-            self.write(at, item, value);
-        }
+        let differs = self.flow.states.set(item, value);
+        push_if(&mut self.flow.changes, Change { at, item, value }, differs);
     }
 
-    #[inline]
-    fn forget_registers(&mut self, at: Point, roots: Roots) {
-        roots_in(roots & self.known).for_each(|root| self.update(at, root.into(), Value::UNKNOWN));
-        self.known &= !roots;
-        self.upper_half_zero &= !roots;
+    #[inline(always)]
+    fn define(&mut self, at: Point, root: RootReg, upper_half_zero: bool) {
+        self.update(at, root.into(), Value::UNKNOWN);
+        self.upper_half_zero.put(root, upper_half_zero);
     }
 
     /// Forgets all but the low `bytes` of a register or slot.
@@ -405,7 +400,10 @@ impl Walk<'_> {
             Source::Cell(cell) => cell,
             Source::Fixed(value) => return value,
             Source::Reference(reference) => return self.reference(reference),
-            Source::Held => return self.held,
+            Source::Held => {
+                std::hint::cold_path();
+                return self.held;
+            }
         };
         match self.get(cell) {
             Value::UNKNOWN => self.name(at, cell),
@@ -413,16 +411,14 @@ impl Walk<'_> {
         }
     }
 
+    #[inline(always)]
     fn name(&mut self, at: Point, cell: Item) -> Value {
-        let register =
-            if self.program.slots.get(cell).is_none() { bit(RootReg(cell.0 as u8)) } else { 0 };
-        let value = self.values.push(Definition::Opaque, self.upper_half_zero & register != 0);
-        self.known |= register;
+        let value = self.values.push(Definition::Opaque, self.upper_half_zero.has(cell));
         self.write(at, cell, value);
         value
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(&mut self, at: Point, to: Item, value: Value, bytes: u8, zero_extends: bool) {
         let slots = &self.program.slots;
         let capacity = match slots.get(to) {
@@ -437,8 +433,7 @@ impl Walk<'_> {
             }
             None => {
                 let root = RootReg(to.0 as u8);
-                self.known |= bit(root);
-                self.upper_half_zero &= !bit(root);
+                self.upper_half_zero.put(root, false);
                 self.function.target().root_bytes(root)
             }
         };
@@ -454,22 +449,39 @@ impl Walk<'_> {
     #[inline]
     fn assign(&mut self, at: Point, variable: VariableId, shape: Value, first_source: u32) {
         let variables = &self.program.variables;
-        variables.ended_by(variable).for_each(|item| self.update(at, item, Value::UNKNOWN));
         let tracking = &variables.tracking[variable.index()];
-        let Definition::Shape(id) = self.values[shape] else {
-            if tracking.operand_count != 0 {
-                self.update(at, tracking.first_item, Value::UNKNOWN);
-            }
+        if tracking.overlaps {
+            self.end_overlapping(at, variable);
+        }
+        if tracking.operand_count == 0 {
             return;
-        };
+        }
+        if tracking.operand_count > 1 && shape != Value::UNKNOWN {
+            return self.assign_several(at, tracking, shape, first_source);
+        }
+        if tracking.has_shape_item && shape != Value::UNKNOWN {
+            self.update(at, tracking.shape_item(), shape);
+        }
+        let value = self.read(at, self.program.sources[first_source as usize]);
+        self.update(at, tracking.first_item, value);
+    }
+
+    #[inline(never)]
+    fn end_overlapping(&mut self, at: Point, variable: VariableId) {
+        self.program
+            .variables
+            .ended_by(variable)
+            .for_each(|item| self.update(at, item, Value::UNKNOWN));
+    }
+
+    #[inline(never)]
+    fn assign_several(&mut self, at: Point, tracking: &Tracking, shape: Value, first_source: u32) {
+        let variables = &self.program.variables;
+        let Definition::Shape(id) = self.values[shape] else { return };
         if tracking.has_shape_item {
             self.update(at, tracking.shape_item(), shape);
         }
-        let count = if tracking.operand_count == 1 {
-            1
-        } else {
-            variables.parts(&variables.shapes[id]).len()
-        };
+        let count = variables.parts(&variables.shapes[id]).len();
         for (operand, &source) in
             self.program.sources[first_source as usize..][..count].iter().enumerate()
         {
@@ -479,6 +491,7 @@ impl Walk<'_> {
     }
 
     /// The registers are back as they were, but slots and variables keep what later code gave them.
+    #[cold]
     fn second_return(&mut self, at: Point, block: Block) {
         let earliest = self.cfg.loops_around(block).last().unwrap_or(block);
         let mut items = std::mem::take(&mut self.flow.differing);
@@ -502,12 +515,13 @@ impl Walk<'_> {
             if item.index() < self.program.variables_end {
                 self.update(at, item, Value::UNKNOWN);
             } else {
-                self.flow.states.set(&mut self.state, item, Value::UNKNOWN);
+                self.flow.states.set(item, Value::UNKNOWN);
             }
         }
         self.flow.differing = items;
     }
 
+    #[inline(never)]
     fn end_group(&mut self) {
         let ((at, first), changes) = (self.group, &mut self.flow.changes);
         let end = changes.len();

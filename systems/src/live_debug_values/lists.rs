@@ -1,47 +1,44 @@
 //! Many linked lists over one set of members, each member in at most one list.
 
 #[derive(Clone, Copy, Debug)]
-struct Link {
+pub(super) struct Link {
     previous: u32,
     next: u32,
 }
 
 /// Rings in one array: the members come first, then a head for each list. A ring of one is empty.
-#[derive(Debug, Default)]
-pub(super) struct Lists {
-    links: Vec<Link>,
+#[derive(Debug)]
+pub(super) struct Lists<'a> {
+    links: &'a mut [Link],
     member_count: usize,
 }
 
-impl Lists {
-    pub(super) fn reset(&mut self, member_count: usize, list_count: usize) {
-        self.member_count = member_count;
-        self.links.clear();
-        self.links.extend(
+impl<'a> Lists<'a> {
+    /// Empty lists in the memory of `links`.
+    pub(super) fn new(links: &'a mut Vec<Link>, member_count: usize, list_count: usize) -> Self {
+        links.clear();
+        links.extend(
             (0..(member_count + list_count) as u32).map(|own| Link { previous: own, next: own }),
         );
+        Self { links, member_count }
     }
 
     /// Takes `member` out of its list, if it is in one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, member: usize) {
-        let own = member as u32;
-        let Link { previous, next } =
-            std::mem::replace(&mut self.links[member], Link { previous: own, next: own });
-        if next != own {
-            self.links[previous as usize].next = next;
-            self.links[next as usize].previous = previous;
-        }
+        let links = &mut *self.links;
+        unlink(links, member);
+        links[member] = Link { previous: member as u32, next: member as u32 };
     }
 
     /// Moves `member` to the front of `list`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, member: usize, list: usize) {
-        self.remove(member);
-        let head = self.member_count + list;
-        let next = std::mem::replace(&mut self.links[head].next, member as u32);
-        self.links[next as usize].previous = member as u32;
-        self.links[member] = Link { previous: head as u32, next };
+        let (links, head) = (&mut *self.links, self.member_count + list);
+        unlink(links, member);
+        let next = std::mem::replace(&mut links[head].next, member as u32);
+        links[next as usize].previous = member as u32;
+        links[member] = Link { previous: head as u32, next };
     }
 
     #[inline]
@@ -57,10 +54,13 @@ impl Lists {
     /// Takes each member out of `list`.
     #[inline(always)]
     pub(super) fn drain(&mut self, list: usize, mut each: impl FnMut(usize)) {
-        let head = self.member_count + list;
+        let (links, head) = (&mut *self.links, self.member_count + list);
+        if links[head].next as usize == head {
+            return;
+        }
         let mut take = |at: usize| {
             let alone = Link { previous: at as u32, next: at as u32 };
-            std::mem::replace(&mut self.links[at], alone).next as usize
+            std::mem::replace(&mut links[at], alone).next as usize
         };
         let mut at = take(head);
         while at != head {
@@ -68,4 +68,11 @@ impl Lists {
             at = take(at);
         }
     }
+}
+
+#[inline(always)]
+fn unlink(links: &mut [Link], member: usize) {
+    let Link { previous, next } = links[member];
+    links[previous as usize].next = next;
+    links[next as usize].previous = previous;
 }

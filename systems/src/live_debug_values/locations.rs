@@ -7,6 +7,8 @@ use mirecs_engine::ir::{Inst, LiteralId};
 use mirecs_engine::table::{Id, Span};
 use mirecs_engine::target::PhysReg;
 
+use super::variables::FragmentId;
+
 ids! {
     /// A row of [`Locations::variables`].
     pub struct VariableId;
@@ -20,6 +22,9 @@ ids! {
 pub struct Point(u32);
 
 impl Point {
+    /// After every other.
+    pub(super) const NEVER: Self = Self(u32::MAX);
+
     /// The start of the instruction in `row`, which may be one past the last.
     #[inline]
     pub fn before(row: usize) -> Self {
@@ -47,6 +52,7 @@ impl Point {
 
 /// An address that stays the same while the function runs, whatever its stack pointer does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(u32)] // An address with no padding is copied in one move.
 pub enum FrameBase {
     /// The canonical frame address: the caller's stack pointer.
     #[default]
@@ -69,6 +75,12 @@ pub struct FrameAddress {
 }
 
 impl FrameAddress {
+    /// One word that orders as addresses do.
+    #[inline]
+    pub(super) fn packed(self) -> u64 {
+        (self.base as u64) << 32 | u64::from(self.offset.abs_diff(i32::MIN))
+    }
+
     /// The address `bytes` higher, unless that is out of range.
     #[inline]
     pub(super) fn plus(self, bytes: i64) -> Option<Self> {
@@ -134,6 +146,17 @@ pub struct TrackedVariable {
     pub assigned_at: DebugLoc,
 }
 
+/// What later steps would otherwise look up in the metadata again, for one variable.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Declaration {
+    pub scope: Node,
+    pub fragment: FragmentId,
+    /// The size of the variable or fragment, or 0 if that is unknown.
+    pub bits: u32,
+    /// [`TrackedVariable::assigned_at`] lies in `scope` itself.
+    pub is_assigned_in_scope: bool,
+}
+
 /// Says that a variable has one location from one point of the layout up to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Range {
@@ -174,9 +197,11 @@ pub(super) struct Blank {
 #[derive(Clone, Debug, Default, Component)]
 pub struct Locations {
     pub(super) variables: Vec<TrackedVariable>,
+    /// One for each variable.
+    pub(super) declarations: Vec<Declaration>,
+    /// Indexed by [`FragmentId`].
+    pub(super) fragments: Vec<Option<Fragment>>,
     pub(super) ranges: Vec<Range>,
-    /// The rows of the ranges that end before the function does, in order of their ends.
-    pub(super) ended: Vec<u32>,
     /// How many times a range runs on into another block.
     pub(super) restatements: usize,
     pub(super) places: Vec<Place>,
@@ -226,8 +251,9 @@ impl Locations {
 
     pub(super) fn clear(&mut self) {
         self.variables.clear();
+        self.declarations.clear();
+        self.fragments.clear();
         self.ranges.clear();
-        self.ended.clear();
         self.restatements = 0;
         self.places.clear();
         self.expressions.clear();

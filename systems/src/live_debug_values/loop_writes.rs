@@ -1,7 +1,7 @@
 //! Which items each loop may change, so that one pass can give its header the phis that it needs.
 
 use mirecs_engine::ir::Block;
-use mirecs_engine::table::{Groups, Id, Span, ids_in, refill};
+use mirecs_engine::table::{Groups, Id, Span, ids_in, push_if, refill};
 
 use super::program::{Action, Program, Roots, roots_in};
 use super::state::Item;
@@ -35,7 +35,6 @@ pub(super) struct LoopWrites {
 
     open: Vec<OpenLoop>,
     pending: Vec<Item>,
-    first_written: Vec<u32>,
     listed_for: Vec<Block>,
     side_edges: Vec<(Block, (Block, Block))>,
 }
@@ -54,11 +53,11 @@ impl LoopWrites {
         refill(&mut self.spans, program.blocks.len(), Span::default());
         refill(&mut self.has_unlisted_entries, program.blocks.len(), false);
         refill(&mut self.listed_for, program.item_count, Block(u32::MAX));
-        // A slot can have a value without a write: an argument on the stack.
-        refill(&mut self.first_written, program.slots.end(), 0);
-        self.first_written.resize(program.item_count, u32::MAX);
 
         for (position, &block) in cfg.order()[..=last_in_loop].iter().enumerate() {
+            if cfg.loop_depth(block) == 0 {
+                continue;
+            }
             self.note_side_entries(cfg, block);
             if let Some(positions) = cfg.loop_positions(block) {
                 self.open.push(OpenLoop {
@@ -70,21 +69,15 @@ impl LoopWrites {
                     unlisted_from: position,
                 });
             }
+            // An item that is first written inside a loop is unknown at its header, and needs no phi.
+            let needs_phi = program.is_older_than(self.open[self.open.len() - 1].header);
             let mut roots = 0;
             for event in program.events_of(block) {
-                if let (Action::SecondReturn, Some(outermost)) = (event.action, self.open.first()) {
-                    self.pending.extend(written_from(&self.written_until, outermost.start));
+                if let Action::SecondReturn = event.action {
+                    self.pending.extend(written_from(&self.written_until, self.open[0].start));
                 }
-                roots |= program.writes(event.action, |item| {
-                    let first = &mut self.first_written[item.index()];
-                    *first = (*first).min(position as u32);
-                    // An item that is first written inside a loop is unknown at its header, and needs no phi.
-                    if self.open.last().is_some_and(|innermost| {
-                        item.index() < program.slots.end() || (*first as usize) < innermost.start
-                    }) {
-                        self.pending.push(item);
-                    }
-                });
+                roots |= program
+                    .writes(event.action, |item| push_if(&mut self.pending, item, needs_phi(item)));
             }
             while let Some(innermost) = self.open.last_mut() {
                 innermost.roots |= roots;
@@ -113,11 +106,8 @@ impl LoopWrites {
             finished.unlisted_from < finished.start;
         if let Some(outer) = self.open.last_mut() {
             outer.unlisted_from = outer.unlisted_from.min(finished.unlisted_from);
-            let matters = |item: &&Item| {
-                item.index() < program.slots.end()
-                    || (self.first_written[item.index()] as usize) < outer.start
-            };
-            self.pending.extend(self.items[span.range()].iter().filter(matters));
+            let needs_phi = program.is_older_than(outer.header);
+            self.pending.extend(self.items[span.range()].iter().filter(|&&item| needs_phi(item)));
         }
         self.items.extend(roots_in(finished.roots).map(Item::from));
         self.spans[finished.header.index()] =

@@ -15,6 +15,7 @@ mod graph;
 mod lists;
 mod locations;
 mod loop_writes;
+mod outline;
 mod program;
 mod scopes;
 mod slots;

@@ -21,9 +21,40 @@ ids! {
 /// A set of registers: a bit for each [`RootReg`].
 pub(super) type Roots = u128;
 
-#[inline]
+/// The set of one register. A table is quicker than shifting two words.
+#[inline(always)]
 pub(super) fn bit(root: RootReg) -> Roots {
-    1 << root.0
+    const BITS: [Roots; Roots::BITS as usize] = {
+        let (mut bits, mut index) = ([0; _], 0);
+        while index < bits.len() {
+            bits[index] = 1 << index;
+            index += 1;
+        }
+        bits
+    };
+    BITS[root.index() % BITS.len()]
+}
+
+/// Single members of [`Roots`].
+pub(super) trait RootSet {
+    /// Whether `cell` is a register in the set.
+    fn has(&self, cell: impl Into<Item>) -> bool;
+    fn put(&mut self, root: RootReg, is_member: bool);
+}
+
+impl RootSet for Roots {
+    #[inline(always)]
+    fn has(&self, cell: impl Into<Item>) -> bool {
+        let index = cell.into().0;
+        // Indexing the words in memory is quicker than shifting both.
+        let words: &[u64; 2] = bytemuck::must_cast_ref(self);
+        words.get(index as usize / 64).is_some_and(|word| word >> (index % 64) & 1 == 1)
+    }
+
+    #[inline(always)]
+    fn put(&mut self, root: RootReg, is_member: bool) {
+        *self = *self & !bit(root) | bit(root) & Self::from(is_member).wrapping_neg();
+    }
 }
 
 /// The members of a set of registers.
@@ -117,6 +148,8 @@ pub(super) struct BlockCode {
     pub events: Span,
     /// The frame on entry.
     pub frame: FrameId,
+    /// Variables are numbered as the blocks' order first assigns them. This is the first that no earlier block does.
+    pub first_new_variable: VariableId,
 }
 
 /// What the flow of values needs to know of a [`Reference`].
@@ -126,6 +159,8 @@ pub(super) struct ReferenceInfo {
     pub item: Option<Item>,
     /// What an operand holds while it waits for the definition.
     pub placeholder: Value,
+    /// The first event that names it.
+    pub first_event: u32,
 }
 
 #[derive(Debug, Default)]
@@ -134,6 +169,7 @@ pub(super) struct Program {
     pub blocks: Vec<BlockCode>,
     /// In the order of [`crate::cfg::Cfg::order`].
     pub events: Vec<Event>,
+    /// The first is unknown.
     pub sources: Vec<Source>,
     pub masks: Vec<MaskEffect>,
     /// The bits to keep, and the bits to set.
@@ -149,6 +185,8 @@ pub(super) struct Program {
     /// Items are registers, slots, variables and references, in that order. This is where the variables end.
     pub variables_end: usize,
     pub item_count: usize,
+    /// The reference of each item from there on.
+    pub shared_references: Vec<Reference>,
 }
 
 impl Program {
@@ -156,10 +194,12 @@ impl Program {
         mirecs_engine::table::refill(&mut self.blocks, block_count, BlockCode::default());
         self.events.clear();
         self.sources.clear();
+        self.sources.push(Source::Fixed(Value::UNKNOWN));
         self.masks.clear();
         self.insertions.clear();
         self.frames.clear();
         self.references.clear();
+        self.shared_references.clear();
         self.slots.reset(root_count);
         self.variables.reset();
         self.arguments.clear();
@@ -174,6 +214,21 @@ impl Program {
     #[inline]
     pub(super) fn events_of(&self, block: Block) -> &[Event] {
         &self.events[self.blocks[block.index()].events.range()]
+    }
+
+    /// Tells whether an item may have a value before `block` first runs. A slot can with no write: an argument on the stack.
+    #[inline]
+    pub(super) fn is_older_than(&self, block: Block) -> impl Fn(Item) -> bool + Copy + '_ {
+        let code = self.blocks[block.index()];
+        let first_new = self.variables.tracking.get(code.first_new_variable.index());
+        let older_end =
+            first_new.map_or(self.variables_end, |tracking| tracking.first_item.index());
+        move |item| match item.index().checked_sub(self.variables_end) {
+            None => item.index() < older_end,
+            Some(row) => {
+                self.references[self.shared_references[row].index()].first_event < code.events.start
+            }
+        }
     }
 
     /// Calls `each` with every item other than a register that `action` may write, and returns the registers.
@@ -196,8 +251,11 @@ impl Program {
                 self.slots.within(extent).for_each(|(item, _)| each(item))
             }
             Action::Assign { variable, .. } => {
-                let own = self.variables.tracking[variable.index()].items().map(Item::new);
-                own.chain(self.variables.ended_by(variable)).for_each(each);
+                self.variables.tracking[variable.index()]
+                    .items()
+                    .map(Item::new)
+                    .for_each(&mut each);
+                self.variables.ended_by(variable).for_each(each);
             }
             Action::Deliver { variable, operand, .. } => {
                 each(self.variables.tracking[variable.index()].operand_item(operand.into()))

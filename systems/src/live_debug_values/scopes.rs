@@ -3,36 +3,78 @@
 use hashbrown::HashMap;
 use mirecs_engine::debug::{DebugLoc, Node, ScopeKind};
 use mirecs_engine::ids;
-use mirecs_engine::ir::{Block, Function};
-use mirecs_engine::table::{Groups, Id, ids_in};
-use mirecs_engine::target::OpcodeFlags;
+use mirecs_engine::ir::Function;
+use mirecs_engine::table::{Id, push_if, refill};
 use rustc_hash::FxBuildHasher;
 
-use super::locations::{TrackedVariable, VariableId};
+use super::locations::{Locations, VariableId};
 use super::variables::Tracking;
 
 ids! {
-    /// A lexical scope in one inlined instance. The default is the function's own.
+    /// A lexical scope that has variables, in one inlined instance.
     struct ScopeId;
 }
 
+/// The function's own scope, which is always open.
 const ROOT: ScopeId = ScopeId(0);
+const NO_VARIABLE: VariableId = VariableId(u32::MAX);
 
-type Key = (Node, DebugLoc);
+/// A scope's node, and the call that it was inlined at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Instance(Node, DebugLoc);
+
+impl std::hash::Hash for Instance {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u64(self.1.paired_with(self.0));
+    }
+}
+
+impl Instance {
+    #[inline]
+    fn at(function: &Function, loc: DebugLoc) -> Option<Self> {
+        function.location(loc).map(|location| Self(location.scope, location.inlined_at))
+    }
+
+    #[inline]
+    fn parent(self, function: &Function) -> Option<Self> {
+        match function.metadata.scope(self.0).and_then(|scope| scope.parent) {
+            Some(parent) => Some(Self(parent, self.1)),
+            None => Self::at(function, self.1),
+        }
+    }
+
+    /// Whether a debugger sees it as a scope within the function's.
+    #[inline]
+    fn is_nested(self, function: &Function) -> bool {
+        function.metadata.scope(self.0).is_some_and(|scope| {
+            (scope.kind == ScopeKind::Block)
+                | (scope.kind == ScopeKind::Subprogram) & (self.1 != DebugLoc::NONE)
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Scope {
+    instance: Instance,
+    parent: ScopeId,
+    /// How many open children and runs of instructions hold it open.
+    holders: u32,
+    first_variable: VariableId,
+}
 
 /// A scope is open in a block if one of the block's instructions lies in it or in a scope within it.
 /// A block with no source locations goes on in the scopes of the one before it, as in llc's DWARF.
 #[derive(Debug, Default)]
 pub(super) struct Scopes {
-    ids: HashMap<Key, ScopeId, FxBuildHasher>,
-    parents: Vec<ScopeId>,
-    /// How many open children and runs of instructions hold each scope open.
-    holders: Vec<u32>,
-    scope_of: Vec<ScopeId>,
-    variables: Groups<VariableId>,
+    /// A scope with no variables counts as the nearest one around it that has some.
+    ids: HashMap<Instance, ScopeId, FxBuildHasher>,
+    scopes: Vec<Scope>,
+    /// For each variable, the next of its scope.
+    next_variable: Vec<VariableId>,
+    instances: Vec<Instance>,
     held: Vec<ScopeId>,
-    unresolved: Vec<Key>,
-    is_flat: bool,
+    unresolved: Vec<Instance>,
     /// Every variable counts as in scope throughout.
     pub are_ignored: bool,
 }
@@ -41,125 +83,135 @@ impl Scopes {
     pub(super) fn reset(
         &mut self,
         function: &Function,
-        variables: &[TrackedVariable],
+        locations: &Locations,
         tracking: &[Tracking],
     ) {
         self.ids.clear();
-        self.parents.clear();
-        self.parents.push(ROOT);
-        self.scope_of.clear();
         self.held.clear();
-        for (variable, tracking) in variables.iter().zip(tracking) {
+        self.scopes.clear();
+        let closed =
+            |instance| Scope { instance, parent: ROOT, holders: 0, first_variable: NO_VARIABLE };
+        self.scopes.push(Scope { holders: 1, ..closed(Instance(Node(0), DebugLoc::NONE)) });
+        refill(&mut self.next_variable, tracking.len(), NO_VARIABLE);
+        let variables = locations.variables.iter().zip(&locations.declarations).zip(tracking);
+        for (index, ((variable, declaration), tracking)) in variables.enumerate().rev() {
             // The scope of a variable that never has a value does not matter.
-            if self.are_ignored || tracking.operand_count == 0 {
-                self.scope_of.push(ROOT);
+            if tracking.operand_count == 0 {
                 continue;
             }
-            let declared_in = function
-                .metadata
-                .variable(variable.node)
-                .map(|declared| (declared.scope, variable.inlined_at));
-            let scope = declared_in.map_or(ROOT, |key| self.resolve(function, key, true));
-            self.scope_of.push(scope);
-        }
-        self.is_flat = self.parents.len() == 1;
-        mirecs_engine::table::refill(&mut self.holders, self.parents.len(), 0);
-        self.holders[ROOT.index()] = 1;
-        self.variables.fill(
-            self.parents.len(),
-            self.scope_of.iter().map(|scope| scope.index()).zip(ids_in(0..variables.len())),
-        );
-    }
-
-    /// The id of a scope. Unless `adds`, a scope that is around no variable's counts as the nearest one that is.
-    #[inline]
-    fn resolve(&mut self, function: &Function, key: Key, adds: bool) -> ScopeId {
-        match self.ids.get(&key) {
-            Some(&id) => id,
-            None => self.resolve_new(function, key, adds),
-        }
-    }
-
-    fn resolve_new(&mut self, function: &Function, key: Key, adds: bool) -> ScopeId {
-        let mut next = Some(key);
-        let mut id = ROOT;
-        while let Some(key @ (node, inlined_at)) = next {
-            if let Some(&known) = self.ids.get(&key) {
-                id = known;
-                break;
-            }
-            self.unresolved.push(key);
-            next = match function.metadata.scope(node).and_then(|scope| scope.parent) {
-                Some(parent) => Some((parent, inlined_at)),
-                None => function.location(inlined_at).map(|call| (call.scope, call.inlined_at)),
+            let declared_in = Instance(declaration.scope, variable.inlined_at);
+            let id = match self.nested_scope(function, declared_in) {
+                Some(instance) => *self.ids.entry(instance).or_insert_with(|| {
+                    self.scopes.push(closed(instance));
+                    ScopeId::new(self.scopes.len() - 1)
+                }),
+                None => ROOT,
             };
+            self.next_variable[index] = std::mem::replace(
+                &mut self.scopes[id.index()].first_variable,
+                VariableId::new(index),
+            );
         }
-        while let Some(key @ (node, inlined_at)) = self.unresolved.pop() {
-            let is_own_scope =
-                function.metadata.scope(node).is_some_and(|scope| match scope.kind {
-                    ScopeKind::Subprogram => inlined_at != DebugLoc::NONE,
-                    ScopeKind::Block => true,
-                    ScopeKind::File => false,
-                });
-            if adds && is_own_scope {
-                self.parents.push(id);
-                id = ScopeId::new(self.parents.len() - 1);
+        for index in 1..self.scopes.len() {
+            if let Some(parent) = self.scopes[index].instance.parent(function) {
+                self.scopes[index].parent = self.resolve(function, parent);
             }
-            self.ids.insert(key, id);
+        }
+    }
+
+    /// The scope that `instance` is or stands for, unless that is the function's.
+    #[inline]
+    fn nested_scope(&self, function: &Function, instance: Instance) -> Option<Instance> {
+        let first = (!self.are_ignored).then_some(instance);
+        std::iter::successors(first, |inner| inner.parent(function))
+            .find(|it| it.is_nested(function))
+    }
+
+    #[inline(always)]
+    fn resolve(&mut self, function: &Function, instance: Instance) -> ScopeId {
+        match self.ids.get(&instance) {
+            Some(&id) => id,
+            None => self.resolve_new(function, instance),
+        }
+    }
+
+    fn resolve_new(&mut self, function: &Function, mut instance: Instance) -> ScopeId {
+        let id = loop {
+            self.unresolved.push(instance);
+            let Some(parent) = instance.parent(function) else { break ROOT };
+            match self.ids.get(&parent) {
+                Some(&id) => break id,
+                None => instance = parent,
+            }
+        };
+        while let Some(instance) = self.unresolved.pop() {
+            self.ids.insert(instance, id);
         }
         id
     }
 
     #[inline]
-    pub(super) fn is_open(&self, variable: VariableId) -> bool {
-        self.holders[self.scope_of[variable.index()].index()] != 0
+    fn variables(&self, scope: ScopeId) -> impl Iterator<Item = VariableId> {
+        let mut next = self.scopes[scope.index()].first_variable;
+        std::iter::from_fn(move || {
+            let after = *self.next_variable.get(next.index())?;
+            Some(std::mem::replace(&mut next, after))
+        })
     }
 
-    /// Goes on to `block`, and calls `changed` with the variables of each scope that opens or closes.
+    /// The variables that are in scope throughout.
+    pub(super) fn outermost_variables(&self) -> impl Iterator<Item = VariableId> {
+        self.variables(ROOT)
+    }
+
+    /// Goes on to a block whose code has `locations`. Tells `changed` of each variable whether it comes into scope or leaves.
+    #[inline]
     pub(super) fn enter(
         &mut self,
         function: &Function,
-        block: Block,
-        mut changed: impl FnMut(&[VariableId]),
+        locations: &[DebugLoc],
+        mut changed: impl FnMut(VariableId, bool),
     ) {
-        if self.is_flat {
+        if self.scopes.len() == 1 {
+            return;
+        }
+        self.instances.clear();
+        let mut last = Instance(Node(u32::MAX), DebugLoc::NONE);
+        for instance in locations.iter().rev().filter_map(|&loc| Instance::at(function, loc)) {
+            push_if(&mut self.instances, instance, (instance.0 != last.0) | (instance.1 != last.1));
+            last = instance;
+        }
+        if self.instances.is_empty() {
             return;
         }
         let previous = self.held.len();
-        let (mut last_loc, mut last_key) = (DebugLoc::NONE, None);
-        for inst in function.insts(block) {
-            let loc = function.debug_loc(inst);
-            if loc == last_loc
-                || function.target().flags(function.opcode(inst)).contains(OpcodeFlags::META)
-            {
-                continue;
-            }
-            last_loc = loc;
-            let Some(key) =
-                function.location(loc).map(|location| (location.scope, location.inlined_at))
-            else {
-                continue;
-            };
-            if last_key.replace(key) != Some(key) {
-                let mut scope = self.resolve(function, key, false);
-                self.held.push(scope);
-                while self.holders[scope.index()] == 0 {
-                    self.holders[scope.index()] = 1;
-                    changed(&self.variables[scope.index()]);
-                    scope = self.parents[scope.index()];
+        for index in 0..self.instances.len() {
+            let mut id = self.resolve(function, self.instances[index]);
+            self.held.push(id);
+            loop {
+                let scope = &mut self.scopes[id.index()];
+                scope.holders += 1;
+                if scope.holders != 1 {
+                    break;
                 }
-                self.holders[scope.index()] += 1;
+                let parent = scope.parent;
+                self.variables(id).for_each(|variable| changed(variable, true));
+                id = parent;
             }
         }
-        if last_key.is_some() {
-            for mut scope in self.held.drain(..previous) {
-                while self.holders[scope.index()] == 1 {
-                    self.holders[scope.index()] = 0;
-                    changed(&self.variables[scope.index()]);
-                    scope = self.parents[scope.index()];
+        for index in 0..previous {
+            let mut id = self.held[index];
+            loop {
+                let scope = &mut self.scopes[id.index()];
+                scope.holders -= 1;
+                if scope.holders != 0 {
+                    break;
                 }
-                self.holders[scope.index()] -= 1;
+                let parent = scope.parent;
+                self.variables(id).for_each(|variable| changed(variable, false));
+                id = parent;
             }
         }
+        self.held.drain(..previous);
     }
 }

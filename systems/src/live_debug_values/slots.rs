@@ -1,7 +1,8 @@
 //! The places in the frame that hold values, each starting at an address that some access uses.
 
+use hashbrown::HashMap;
 use mirecs_engine::table::{Id, ids_in};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
 use super::locations::{FrameAddress, FrameBase};
 use super::state::Item;
@@ -38,7 +39,7 @@ pub(super) struct Slots {
     /// Registers take the items before this.
     first_item: usize,
     slots: Vec<Slot>,
-    by_address: FxHashMap<FrameAddress, Item>,
+    by_address: HashMap<u64, Item, FxBuildHasher>,
     sorted: Vec<(FrameAddress, Item)>,
     widest: u8,
 }
@@ -64,13 +65,13 @@ impl Slots {
     }
 
     pub(super) fn starting_at(&self, address: FrameAddress) -> Option<&Slot> {
-        self.get(*self.by_address.get(&address)?)
+        self.get(*self.by_address.get(&address.packed())?)
     }
 
     /// The slot for an access, which is made or widened as need be.
     pub(super) fn access(&mut self, address: FrameAddress, bytes: u8, is_spill: bool) -> Item {
         let fresh = Item::new(self.end());
-        let item = *self.by_address.entry(address).or_insert(fresh);
+        let item = *self.by_address.entry(address.packed()).or_insert(fresh);
         if item == fresh {
             self.slots.push(Slot { address, bytes, is_spill, overlaps: false });
         }
@@ -86,7 +87,7 @@ impl Slots {
         self.sorted.extend(
             self.slots.iter().map(|slot| slot.address).zip(ids_in(self.first_item..self.end())),
         );
-        self.sorted.sort_unstable();
+        self.sorted.sort_unstable_by_key(|(address, _)| address.packed());
         for (index, &(address, item)) in self.sorted.iter().enumerate() {
             let row = item.index() - self.first_item;
             let extent = Extent::at(address, Some(self.slots[row].bytes.into()));
@@ -106,8 +107,9 @@ impl Slots {
             base: extent.base,
             offset: extent.start.saturating_sub(self.widest.into()),
         };
-        let candidates =
-            self.sorted[self.sorted.partition_point(|(address, _)| *address < lowest)..].iter();
+        let candidates = self.sorted
+            [self.sorted.partition_point(|(address, _)| address.packed() < lowest.packed())..]
+            .iter();
         candidates
             .take_while(move |(address, _)| {
                 address.base == extent.base && address.offset < extent.end

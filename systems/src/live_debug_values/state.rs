@@ -3,7 +3,11 @@
 //! Each map is a radix tree. Keeping one for every block costs only what the block changed,
 //! and joining or comparing two costs only where they differ.
 
+use std::mem;
+
 use mirecs_engine::ids;
+use mirecs_engine::table::{Id, push_if, refill};
+use wide::u32x16;
 
 use super::values::Value;
 
@@ -20,7 +24,9 @@ const USUAL_NODES_PER_BLOCK: usize = 8;
 
 /// Children in an inner node, values in a leaf. Node 0 is all zeros, so it is the empty tree at every level.
 type Node = [u32; FAN_OUT];
+const EMPTY: Node = [0; FAN_OUT];
 
+/// Every saved map, and one flat map that is read and changed.
 #[derive(Debug, Default)]
 pub(super) struct States {
     nodes: Vec<Node>,
@@ -28,33 +34,99 @@ pub(super) struct States {
     root_shift: u32,
     /// Nodes from here on belong to the state being built, and are changed in place.
     frozen: u32,
+    /// The flat map's leaves.
+    current: Vec<Node>,
+    /// The flat map as it was last loaded or saved.
+    saved: State,
+    /// The leaves that have changed since.
+    dirty: Vec<u32>,
+    is_dirty: Vec<bool>,
 }
 
 impl States {
     pub(super) fn reset(&mut self, item_count: usize, block_count: usize) {
+        let leaf_count = item_count.div_ceil(FAN_OUT).max(2);
         self.nodes.clear();
         self.nodes.reserve(USUAL_NODES_PER_BLOCK * block_count);
-        self.nodes.push([0; FAN_OUT]);
-        self.root_shift = item_count.max(2).saturating_sub(1).ilog2() / FAN_OUT_BITS * FAN_OUT_BITS;
-        self.freeze();
+        self.nodes.push(EMPTY);
+        self.root_shift = ((leaf_count - 1).ilog2() / FAN_OUT_BITS + 1) * FAN_OUT_BITS;
+        self.frozen = 1;
+        refill(&mut self.current, leaf_count, EMPTY);
+        refill(&mut self.is_dirty, leaf_count, false);
+        self.dirty.clear();
+        self.saved = State::default();
     }
 
-    /// Keeps every state as it is now: later changes make new ones.
+    #[inline(always)]
+    pub(super) fn get(&self, item: Item) -> Value {
+        Value(self.current.as_flattened()[item.index()])
+    }
+
+    /// Says whether that changed anything.
+    #[inline(always)]
+    pub(super) fn set(&mut self, item: Item, value: Value) -> bool {
+        let leaf = item.index() / FAN_OUT;
+        let differs =
+            mem::replace(&mut self.current[leaf][item.index() % FAN_OUT], value.0) != value.0;
+        let is_dirty = &mut self.is_dirty[leaf];
+        let was_dirty = mem::replace(is_dirty, *is_dirty | differs);
+        push_if(&mut self.dirty, leaf as u32, differs & !was_dirty);
+        differs
+    }
+
+    /// A bit for each of the first `count` items that has a value. There are at most 128.
     #[inline]
-    pub(super) fn freeze(&mut self) {
+    pub(super) fn known_among_first(&self, count: usize) -> u128 {
+        let leaves = self.current[..count.div_ceil(FAN_OUT)].iter().rev();
+        leaves.fold(0, |known, leaf| known << FAN_OUT | u128::from(differences(leaf, &EMPTY)))
+    }
+
+    /// Makes the flat map `state`. It must have been saved since it last changed.
+    #[inline]
+    pub(super) fn load(&mut self, state: State) {
         self.frozen = self.nodes.len() as u32;
+        let old = mem::replace(&mut self.saved, state);
+        if old != state {
+            self.load_nodes(self.root_shift, 0, old.0, state.0);
+        }
     }
 
-    #[inline]
-    pub(super) fn get(&self, state: State, item: Item) -> Value {
-        let (mut entry, mut shift) = (state.0, self.root_shift);
-        loop {
-            entry = self.nodes[entry as usize][(item.0 >> shift) as usize % FAN_OUT];
-            if shift == 0 {
-                return Value(entry);
+    fn load_nodes(&mut self, shift: u32, first_leaf: usize, old: u32, new: u32) {
+        let [old, new] = [old, new].map(|node| self.nodes[node as usize]);
+        for index in members(differences(&old, &new)) {
+            let leaf = first_leaf + (index << (shift - FAN_OUT_BITS));
+            if shift == FAN_OUT_BITS {
+                self.current[leaf] = self.nodes[new[index] as usize];
+            } else {
+                self.load_nodes(shift - FAN_OUT_BITS, leaf, old[index], new[index]);
             }
-            shift -= FAN_OUT_BITS;
         }
+    }
+
+    /// The flat map as a state, which later changes leave alone.
+    #[inline]
+    pub(super) fn save(&mut self) -> State {
+        if !self.dirty.is_empty() {
+            self.save_leaves();
+        }
+        self.saved
+    }
+
+    fn save_leaves(&mut self) {
+        self.saved = State(self.owned(self.saved.0));
+        while let Some(leaf) = self.dirty.pop() {
+            let (mut node, mut shift) = (self.saved.index(), self.root_shift - FAN_OUT_BITS);
+            while shift != 0 {
+                let index = (leaf >> shift) as usize % FAN_OUT;
+                let child = self.owned(self.nodes[node][index]);
+                self.nodes[node][index] = child;
+                (node, shift) = (child as usize, shift - FAN_OUT_BITS);
+            }
+            self.nodes[node][leaf as usize % FAN_OUT] = self.nodes.len() as u32;
+            self.nodes.push(self.current[leaf as usize]);
+            self.is_dirty[leaf as usize] = false;
+        }
+        self.frozen = self.nodes.len() as u32;
     }
 
     #[inline]
@@ -64,19 +136,6 @@ impl States {
         }
         self.nodes.push(self.nodes[node as usize]);
         self.nodes.len() as u32 - 1
-    }
-
-    #[inline]
-    pub(super) fn set(&mut self, state: &mut State, item: Item, value: Value) {
-        state.0 = self.owned(state.0);
-        let (mut node, mut shift) = (state.0 as usize, self.root_shift);
-        while shift != 0 {
-            let index = (item.0 >> shift) as usize % FAN_OUT;
-            let child = self.owned(self.nodes[node][index]);
-            self.nodes[node][index] = child;
-            (node, shift) = (child as usize, shift - FAN_OUT_BITS);
-        }
-        self.nodes[node][item.0 as usize % FAN_OUT] = value.0;
     }
 
     /// Adds one more edge, whose state is `next`, to `joined`, the join of the edges up to the one with `previous`.
@@ -99,24 +158,25 @@ impl States {
         [joined, previous, next]: [u32; 3],
         merge: &mut impl FnMut(Value, Value) -> Value,
     ) -> u32 {
-        let [mut result, before, after] =
-            [joined, previous, next].map(|node| self.nodes[node as usize]);
-        let mut changed = false;
-        for index in differences(&before, &after) {
-            let (old, new) = (result[index], after[index]);
+        let [old, before, after] = [joined, previous, next].map(|node| self.nodes[node as usize]);
+        // Most items that differ are unknown on one edge, which takes no look at each.
+        let mut result: Node =
+            (u32x16::from_array(old) & !u32x16::from_array(after).simd_eq(u32x16::ZERO)).to_array();
+        for index in members(differences(&before, &after) & differences(&result, &EMPTY)) {
             result[index] = match shift {
-                _ if old == 0 || new == 0 => 0,
-                0 => merge(Value(old), Value(new)).0,
-                _ => self.join_nodes(shift - FAN_OUT_BITS, [old, before[index], new], merge),
+                0 => merge(Value(old[index]), Value(after[index])).0,
+                _ => {
+                    let children = [old[index], before[index], after[index]];
+                    self.join_nodes(shift - FAN_OUT_BITS, children, merge)
+                }
             };
-            changed |= result[index] != old;
         }
         // Returning a node that exists lets later joins skip it.
-        if !changed {
+        if differences(&result, &old) == 0 {
             joined
-        } else if result == after {
+        } else if differences(&result, &after) == 0 {
             next
-        } else if result == [0; FAN_OUT] {
+        } else if differences(&result, &EMPTY) == 0 {
             0
         } else {
             let node = self.owned(joined);
@@ -128,6 +188,9 @@ impl States {
     /// Calls `each` with every item that differs between `old` and `new`, and its value in `new`.
     #[inline]
     pub(super) fn diff(&self, old: State, new: State, each: &mut impl FnMut(Item, Value)) {
+        if old == new {
+            return;
+        }
         self.diff_nodes::<false>(self.root_shift, 0, [0, old.0, new.0], &mut |item, _, value| {
             each(item, value)
         });
@@ -152,7 +215,8 @@ impl States {
         each: &mut impl FnMut(Item, Value, Value),
     ) {
         let [within, old, new] = nodes.map(|node| &self.nodes[node as usize]);
-        for index in differences(old, new).filter(|&index| !WITHIN || within[index] != 0) {
+        let wanted = if WITHIN { differences(within, &EMPTY) } else { !0 };
+        for index in members(differences(old, new) & wanted) {
             let item = first | (index as u32) << shift;
             match shift {
                 0 => each(Item(item), Value(within[index]), Value(new[index])),
@@ -167,14 +231,17 @@ impl States {
     }
 }
 
-/// The indices at which two nodes differ. The comparison compiles to vector instructions.
-#[inline]
-fn differences(a: &Node, b: &Node) -> impl Iterator<Item = usize> + use<> {
-    let mut mask =
-        (0..FAN_OUT).fold(0u32, |mask, index| mask | u32::from(a[index] != b[index]) << index);
+/// A bit for each index at which two nodes differ.
+#[inline(always)]
+fn differences(a: &Node, b: &Node) -> u32 {
+    u32x16::from_array(*a).simd_eq(u32x16::from_array(*b)).to_bitmask() ^ 0xffff
+}
+
+#[inline(always)]
+fn members(mut lanes: u32) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let index = (mask != 0).then(|| mask.trailing_zeros() as usize % FAN_OUT);
-        mask &= mask.wrapping_sub(1);
+        let index = (lanes != 0).then(|| lanes.trailing_zeros() as usize % FAN_OUT);
+        lanes &= lanes.wrapping_sub(1);
         index
     })
 }

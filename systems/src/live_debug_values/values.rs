@@ -4,11 +4,12 @@
 
 use std::ops::{Index, Range};
 
+use hashbrown::HashMap;
 use mirecs_engine::ids;
 use mirecs_engine::ir::LiteralId;
 use mirecs_engine::table::Id;
 use mirecs_engine::target::RootReg;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
 use super::locations::FrameAddress;
 use super::variables::ShapeId;
@@ -37,7 +38,7 @@ impl Width {
     /// The least width of at least `bytes`.
     #[inline]
     pub(super) fn covering(bytes: u8) -> Self {
-        Self(bytes.min(64).next_power_of_two().ilog2() as u8)
+        Self((2 * u32::from(bytes.clamp(1, 64)) - 1).ilog2() as u8)
     }
 
     #[inline]
@@ -53,7 +54,7 @@ impl Width {
 }
 
 /// What a value is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Definition {
     /// Something that an instruction computed.
     Opaque,
@@ -104,7 +105,7 @@ pub(super) struct Values {
     /// Whether bytes 4 to 7 of each value are known to be zero.
     upper_half_zero: Vec<bool>,
     runs: Vec<Run>,
-    fixed: FxHashMap<Definition, Value>,
+    fixed: HashMap<(u64, u8), Value, FxBuildHasher>,
     pub joins: Vec<Join>,
     /// How many values there were as each loop with a join ended.
     pub loop_ends: Vec<usize>,
@@ -134,9 +135,22 @@ impl Values {
     }
 
     /// The one name of a value that is the same throughout the function.
+    #[inline(always)]
     pub(super) fn fixed(&mut self, definition: Definition) -> Value {
+        let key = match definition {
+            Definition::Constant(number) => (number, 0),
+            Definition::Literal(literal) => (literal.0.into(), 1),
+            Definition::Address(address) => (address.packed(), 2),
+            Definition::Entry(root) => (root.0.into(), 3),
+            _ => unreachable!("other values depend on where they are computed"),
+        };
+        self.fixed_by_key(key, definition)
+    }
+
+    #[inline(never)]
+    fn fixed_by_key(&mut self, key: (u64, u8), definition: Definition) -> Value {
         let fresh = Value::new(self.len());
-        let value = *self.fixed.entry(definition).or_insert(fresh);
+        let value = *self.fixed.entry(key).or_insert(fresh);
         if value == fresh {
             self.push(definition, matches!(definition, Definition::Constant(0..=0xffff_ffff)));
         }

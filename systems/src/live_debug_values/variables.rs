@@ -1,6 +1,8 @@
 //! The variables that a function assigns, the shapes of their assignments, and the items that track them.
 
-use hashbrown::HashMap;
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
 use mirecs_engine::debug::{DebugLoc, Expression, Fragment, Node};
 use mirecs_engine::ids;
 use mirecs_engine::ir::LiteralId;
@@ -26,17 +28,18 @@ pub(super) struct Part {
     /// Not zero only for a register such as `$ah`.
     pub offset: u8,
     pub width: Width,
+    /// The width at which a holder must equal the value.
+    pub reach: Width,
 }
 
 impl Part {
-    /// The width at which a holder must equal the value.
     #[inline]
-    pub(super) fn reach(self) -> Width {
-        if self.offset == 0 {
-            self.width
-        } else {
-            Width::covering(self.offset.saturating_add(self.width.bytes()))
+    pub(super) fn new(offset: u8, width: Width) -> Self {
+        if offset == 0 {
+            return Self { offset, width, reach: width };
         }
+        std::hint::cold_path();
+        Self { offset, width, reach: Width::covering(offset.saturating_add(width.bytes())) }
     }
 }
 
@@ -94,9 +97,12 @@ impl Tracking {
 /// A variable's node and inlined instance, where its fragment starts, and its id.
 type Sorted = ((Node, DebugLoc), Option<u64>, VariableId);
 
-#[inline]
-fn key(node: Node, fragment: FragmentId, inlined_at: DebugLoc) -> (u64, DebugLoc) {
-    (u64::from(node.0) << 32 | u64::from(fragment.0), inlined_at)
+/// A variable's node paired with its inlined instance, and its fragment.
+type Key = (u64, FragmentId);
+
+#[inline(always)]
+fn hash(key: Key) -> u64 {
+    FxBuildHasher.hash_one(key)
 }
 
 #[derive(Debug, Default)]
@@ -111,7 +117,7 @@ pub(super) struct Variables {
     /// A bit for each [`Width`] at which some operand is compared.
     pub widths: u8,
 
-    ids: HashMap<(u64, DebugLoc), VariableId, FxBuildHasher>,
+    ids: HashTable<(u64, FragmentId, VariableId)>,
     overlapping: Groups<VariableId>,
     sorted: Vec<Sorted>,
     overlapping_pairs: Vec<(VariableId, VariableId)>,
@@ -136,11 +142,14 @@ impl Variables {
         inlined_at: DebugLoc,
         fragment: FragmentId,
     ) -> Option<VariableId> {
-        self.ids.get(&key(node, fragment, inlined_at)).copied()
+        let key = (inlined_at.paired_with(node), fragment);
+        self.ids
+            .find(hash(key), |&(instance, fragment, _)| (instance, fragment) == key)
+            .map(|found| found.2)
     }
 
     /// Adds a variable that has no [`Self::id`] yet.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(
         &mut self,
         node: Node,
@@ -148,9 +157,10 @@ impl Variables {
         fragment: FragmentId,
         tracking: Tracking,
     ) -> VariableId {
-        let id = VariableId::new(self.tracking.len());
+        let (instance, id) = (inlined_at.paired_with(node), VariableId::new(self.tracking.len()));
         self.tracking.push(tracking);
-        self.ids.insert(key(node, fragment, inlined_at), id);
+        let rehash = |&(instance, fragment, _): &_| hash((instance, fragment));
+        self.ids.insert_unique(hash((instance, fragment)), (instance, fragment, id), rehash);
         id
     }
 

@@ -1,18 +1,22 @@
 //! Turns debug instructions, and the variables that stack objects name, into events.
 
-use mirecs_engine::debug::{DebugLoc, DebugValue, Node, Op, dw};
-use mirecs_engine::ir::{Inst, Operand};
+use std::ops::Range;
+
+use mirecs_engine::debug::{DebugLoc, Expression, Node, Op, dw};
+use mirecs_engine::ir::{Inst, Operand, Reg, RegOperand};
 use mirecs_engine::table::Id;
 use mirecs_engine::target::effects::{Effect, Stored, effects};
-use mirecs_engine::target::{Opcode, RegPart};
+use mirecs_engine::target::{Opcode, PhysReg, RootReg};
 use smallvec::SmallVec;
 
 use super::Decoder;
-use super::expression::{Body, Reading, Spelling};
+use super::expression::{Body, Reading, ReadingId, Spelling};
 use super::layout::Private;
 use super::references::{Bytes, Site};
-use crate::live_debug_values::locations::{Form, FrameAddress, Point, TrackedVariable, VariableId};
-use crate::live_debug_values::program::{Action, Reference, Source, bit};
+use crate::live_debug_values::locations::{
+    Declaration, Form, FrameAddress, Point, TrackedVariable, VariableId,
+};
+use crate::live_debug_values::program::{Action, Reference, RootSet, Source, bit};
 use crate::live_debug_values::values::{Definition, Value, Width};
 use crate::live_debug_values::variables::{FragmentId, Part, Tracking};
 
@@ -39,44 +43,74 @@ impl Input {
 }
 
 impl Decoder<'_> {
-    #[inline]
+    /// Most assignments are of a register as it stands, and for that nearly all of `assign` compiles away.
+    #[inline(always)]
     pub(super) fn assignment(&mut self, inst: Inst, at: Point) {
+        let Some((reg, node, Expression(0))) = self.function.register_debug_value(inst) else {
+            return self.any_assignment(inst, at);
+        };
+        let Some(variable) = self.assigned_variable(inst, node, FragmentId(0)) else { return };
+        match self.register_input(reg, false) {
+            Some(only @ Input::Value { .. }) => self.assign_one(variable, Body::PLAIN, only, at),
+            Some(address) => self.assign_address(variable, address, at),
+            None => self.emit(at, Action::unassign(variable)),
+        }
+    }
+
+    #[inline(never)]
+    fn assign_address(&mut self, variable: VariableId, address: Input, at: Point) {
+        self.assign_one(variable, Body::PLAIN, address, at);
+    }
+
+    #[inline(never)]
+    pub(super) fn any_assignment(&mut self, inst: Inst, at: Point) {
         let Some(assignment) = self.function.debug_value(inst) else { return };
         let spelling = match (assignment.is_variadic, assignment.is_indirect) {
             (true, _) => Spelling::Variadic,
             (false, false) => Spelling::Direct,
             (false, true) => Spelling::Indirect,
         };
-        let reading = self.reading(assignment.expression, spelling);
-        let Some(variable) =
-            self.variable(assignment.variable, self.function.debug_loc(inst), reading.fragment)
-        else {
+        let row = self.read(assignment.expression, spelling);
+        let Reading { fragment, body, values, is_entry_value } = self.scratch.readings[row];
+        let Some(variable) = self.assigned_variable(inst, assignment.variable, fragment) else {
             return;
         };
-        if self.program.variables.tracking[variable.index()].has_home {
-            return;
+        let Some(body) = body else { return self.emit(at, Action::unassign(variable)) };
+        let input = |decoder: &mut Self, row: usize| {
+            let index = decoder.scratch.readings.values[row].into();
+            decoder.input(inst, assignment.values.clone(), index, is_entry_value, variable)
+        };
+        if values.range().len() == 1 {
+            return match input(self, values.start as usize) {
+                Some(only) => self.assign_one(variable, body, only, at),
+                None => self.emit(at, Action::unassign(variable)),
+            };
         }
-        // Nearly every assignment has one operand, and for that the loops of `assign` compile away.
-        let action = match (reading.body, reading.values.range()) {
-            (None, _) => None,
-            (Some(body), rows) if rows.len() == 1 => self
-                .input(inst, &assignment, rows.start, reading, variable)
-                .map(|only| self.assign(variable, body, &mut [only], &mut [Part::default()], true)),
-            (Some(body), rows) => {
-                let inputs: Option<Few<_>> =
-                    rows.map(|row| self.input(inst, &assignment, row, reading, variable)).collect();
-                inputs.map(|mut inputs| self.assign_any(variable, body, &mut inputs, true))
-            }
-        };
+        let inputs: Option<Few<_>> = values.range().map(|row| input(self, row)).collect();
+        let action = inputs.map(|mut inputs| self.assign_any(variable, body, &mut inputs, true));
         self.emit(at, action.unwrap_or(Action::unassign(variable)));
     }
 
     #[inline(always)]
-    fn reading(
+    fn assign_one(&mut self, variable: VariableId, body: Body, only: Input, at: Point) {
+        let action = self.assign(variable, body, &mut [only], &mut [Part::default()], true);
+        self.emit(at, action);
+    }
+
+    /// The variable that a debug instruction assigns, unless it has a home, which makes the instruction void.
+    #[inline(always)]
+    fn assigned_variable(
         &mut self,
-        expression: mirecs_engine::debug::Expression,
-        spelling: Spelling,
-    ) -> Reading {
+        inst: Inst,
+        node: Node,
+        fragment: FragmentId,
+    ) -> Option<VariableId> {
+        let variable = self.variable(node, self.function.debug_loc(inst), fragment)?;
+        (!self.program.variables.tracking[variable.index()].has_home).then_some(variable)
+    }
+
+    #[inline(always)]
+    fn read(&mut self, expression: Expression, spelling: Spelling) -> ReadingId {
         self.scratch.readings.read(
             &self.function.expressions,
             expression,
@@ -86,72 +120,55 @@ impl Decoder<'_> {
         )
     }
 
+    /// The variable that an assignment at `assigned_at` is to, which is added if it is new.
     #[inline(always)]
     fn variable(
         &mut self,
         node: Node,
         assigned_at: DebugLoc,
-        fragment: FragmentId,
-    ) -> Option<VariableId> {
-        let inlined_at = self
-            .function
-            .location(assigned_at)
-            .map_or(DebugLoc::NONE, |location| location.inlined_at);
-        let known = self.program.variables.id(node, inlined_at, fragment);
-        known.or_else(|| self.add_variable(node, inlined_at, assigned_at, fragment))
-    }
-
-    #[inline(never)]
-    fn add_variable(
-        &mut self,
-        node: Node,
-        inlined_at: DebugLoc,
-        assigned_at: DebugLoc,
         id: FragmentId,
     ) -> Option<VariableId> {
-        let declared_bits = self.function.metadata.variable(node)?.bits;
-        let fragment = self.program.variables.fragments[id];
+        let location = self.function.location(assigned_at);
+        let inlined_at = location.map_or(DebugLoc::NONE, |location| location.inlined_at);
+        let variables = &mut self.program.variables;
+        if let Some(variable) = variables.id(node, inlined_at, id) {
+            return Some(variable);
+        }
+        let declared = self.function.metadata.variable(node)?;
+        let fragment = variables.fragments[id];
         let bits =
-            fragment.map_or(declared_bits, |fragment| fragment.bits.try_into().unwrap_or(u32::MAX));
-        let has_home = self.scratch.homed.contains(&(node, inlined_at));
-        let tracking = Tracking { bytes: bits.div_ceil(8), has_home, ..Tracking::default() };
+            fragment.map_or(declared.bits, |fragment| fragment.bits.try_into().unwrap_or(u32::MAX));
+        let has_home =
+            !self.scratch.homed.is_empty() && self.scratch.homed.contains(&(node, inlined_at));
+        let variable = variables.add(
+            node,
+            inlined_at,
+            id,
+            Tracking { bytes: bits.div_ceil(8), has_home, ..Tracking::default() },
+        );
         self.locations.variables.push(TrackedVariable { node, inlined_at, fragment, assigned_at });
-        Some(self.program.variables.add(node, inlined_at, id, tracking))
+        self.locations.declarations.push(Declaration {
+            scope: declared.scope,
+            fragment: id,
+            bits,
+            is_assigned_in_scope: location.is_some_and(|at| at.scope == declared.scope),
+        });
+        Some(variable)
     }
 
-    /// The operand that a row of the readings' values names.
+    /// Value `index` of a debug instruction whose values are `operands`.
     #[inline(always)]
     fn input(
         &mut self,
         inst: Inst,
-        assignment: &DebugValue,
-        row: usize,
-        reading: Reading,
+        mut operands: Range<usize>,
+        index: usize,
+        is_entry_value: bool,
         variable: VariableId,
     ) -> Option<Input> {
-        let index = usize::from(self.scratch.readings.values[row]);
-        let operand = self.function.operand(inst, assignment.values.clone().nth(index)?)?;
-        let target = self.function.target();
-        Some(match operand {
-            Operand::Reg(_) => {
-                let reg = operand.as_physical()?;
-                let Some(part) = target.reg_part(reg) else {
-                    return target
-                        .is_constant(reg)
-                        .then(|| Input::word(self.values.fixed(Definition::Constant(0))));
-                };
-                let source = match self.frame.address_in(part.root) {
-                    _ if reading.is_entry_value => {
-                        Source::Fixed(self.values.fixed(Definition::Entry(part.root)))
-                    }
-                    Some(address) if part.bytes == 8 => return Some(Input::Address(address)),
-                    // It is still the caller's, so the scheduler has moved its definition down.
-                    _ if self.unwritten & self.callers & bit(part.root) != 0 => return None,
-                    _ => self.described_register(part),
-                };
-                let readable =
-                    if part.offset == 0 { target.root_bytes(part.root) } else { part.bytes };
-                Input::Value { source, bytes: Site::Register(part).bytes(), readable }
+        Some(match self.function.operand(inst, operands.nth(index)?)? {
+            Operand::Reg(RegOperand { reg: Reg::Physical(reg), .. }) => {
+                return self.register_input(reg, is_entry_value);
             }
             Operand::ValueRef(_) if self.function.opcode(inst) == Opcode::DBG_INSTR_REF => {
                 let found = self.scratch.references.used_by(inst, index)?;
@@ -180,11 +197,38 @@ impl Decoder<'_> {
         })
     }
 
+    #[inline(always)]
+    fn register_input(&mut self, reg: PhysReg, is_entry_value: bool) -> Option<Input> {
+        let Some(part) = self.target.reg_part_row(reg) else {
+            let is_zero = reg != PhysReg::NONE && self.target.is_constant(reg);
+            return is_zero.then(|| Input::word(self.values.fixed(Definition::Constant(0))));
+        };
+        let source = if is_entry_value {
+            Source::Fixed(self.values.fixed(Definition::Entry(part.root)))
+        } else if !self.notable.has(part.root) {
+            Source::Cell(part.root.into())
+        } else {
+            match self.frame.address_in(part.root) {
+                Some(address) if part.bytes == 8 => return Some(Input::Address(address)),
+                // It is still the caller's, so the scheduler has moved its definition down.
+                _ if (self.unwritten & self.callers).has(part.root) => return None,
+                _ => self.described_register(part.root),
+            }
+        };
+        let readable =
+            if part.offset == 0 { self.target.root_bytes(part.root) } else { part.bytes };
+        Some(Input::Value {
+            source,
+            bytes: Bytes { offset: part.offset, count: part.bytes },
+            readable,
+        })
+    }
+
     /// A register that a debug instruction reads. If nothing has written it yet, it is an argument, even one that the code never uses.
     #[inline]
-    fn described_register(&mut self, part: RegPart) -> Source {
-        self.arguments |= self.unwritten & bit(part.root);
-        self.register(part.root)
+    fn described_register(&mut self, root: RootReg) -> Source {
+        self.arguments |= self.unwritten & bit(root);
+        self.register(root)
     }
 
     #[inline(never)]
@@ -210,8 +254,16 @@ impl Decoder<'_> {
         may_be_spilled: bool,
     ) -> Action {
         let size = self.program.variables.tracking[variable.index()].bytes;
-        if inputs.iter().any(|input| matches!(input, Input::Address(_))) {
-            body = self.fold_addresses(body, inputs, size, may_be_spilled);
+        match inputs {
+            [Input::Value { .. }] => {}
+            // Only a copy is handed on, so that the others can stay in registers.
+            [only] => {
+                let mut copy = [*only];
+                body = self.fold_addresses(body, &mut copy, size, may_be_spilled);
+                *only = copy[0];
+            }
+            _ if inputs.iter().all(|input| matches!(input, Input::Value { .. })) => {}
+            _ => body = self.fold_addresses(body, inputs, size, may_be_spilled),
         }
         if let (Form::Plain, [Input::Value { readable, .. }]) = (body.form, &*inputs)
             && u32::from(*readable) < size.min(8)
@@ -245,13 +297,12 @@ impl Decoder<'_> {
                 self.scratch.references.add_waiter(reference, variable, index as u16);
             }
             if let Source::Cell(cell) = source
-                && (self.constants.unbounded_shr(cell.0) & 1 == 1
-                    || self.program.slots.get(cell).is_some())
+                && (self.constants.has(cell) || self.program.slots.get(cell).is_some())
             {
                 self.scratch.recent_reads.add(cell, self.program.sources.len());
             }
             self.program.sources.push(source);
-            *part = Part { offset: bytes.offset, width: Width::covering(count) };
+            *part = Part::new(bytes.offset, Width::covering(count));
         }
         Action::Assign { variable, shape: self.shape(variable, body, parts), first_source }
     }
@@ -268,7 +319,7 @@ impl Decoder<'_> {
         let id = variables.shape(form, expression, reads_memory, parts);
         if id.index() == self.scratch.shape_values.len() {
             self.scratch.shape_values.push(self.values.push(Definition::Shape(id), false));
-            parts.iter().for_each(|part| variables.widths |= 1 << part.reach().0);
+            parts.iter().for_each(|part| variables.widths |= 1 << part.reach.0);
         }
         let tracking = &mut variables.tracking[variable.index()];
         tracking.has_shape_item |= tracking.shape.replace(id).is_some_and(|last| last != id);
@@ -284,7 +335,7 @@ impl Decoder<'_> {
         size: u32,
         may_be_spilled: bool,
     ) -> Body {
-        let scratch = &mut *self.scratch;
+        let scratch = &mut self.scratch;
         let first = [Op::with(dw::LLVM_ARG, 0)];
         let mut rest = if body.form == Form::Plain {
             &first
@@ -343,13 +394,17 @@ impl Decoder<'_> {
         }
     }
 
+    #[inline(never)]
     fn name_values(&mut self, inst: Inst, first: Reference, at: Point) {
         let mut next = Some(first);
 
         while let Some(reference) = next {
             next = self.scratch.references.next_of_number(reference);
             let target = &mut self.scratch.references.targets[reference.index()];
-            target.is_defined = true;
+            if !std::mem::replace(&mut target.is_defined, true) {
+                self.program.references[reference.index()].first_event =
+                    self.program.events.len() as u32;
+            }
             let site = Site::of(self.function, inst, target.operand)
                 .filter(|site| site.bytes().offset == target.bytes.offset);
             let from = site
@@ -368,7 +423,7 @@ impl Decoder<'_> {
     #[inline]
     fn defined_at(&mut self, inst: Inst, site: Site) -> Option<Source> {
         let (address, bytes) = match site {
-            Site::Register(part) => return Some(self.described_register(part)),
+            Site::Register(part) => return Some(self.described_register(part.root)),
             Site::Zero => return Some(Source::Fixed(self.values.fixed(Definition::Constant(0)))),
             Site::Stored { bytes } => match self.last_private_store {
                 Some(address) => (address, bytes),
@@ -424,7 +479,8 @@ impl Decoder<'_> {
             return false;
         }
         for (row, home) in function.frame.variables.iter().enumerate() {
-            let reading = self.reading(home.expression, Spelling::Indirect);
+            let reading = self.read(home.expression, Spelling::Indirect);
+            let reading = self.scratch.readings[reading];
             let Some(variable) = self.variable(home.variable, home.location, reading.fragment)
             else {
                 continue;

@@ -1,10 +1,18 @@
 //! Brings the many spellings of an assignment's expression into one form.
 
 use mirecs_engine::debug::{Expression, Expressions, Fragment, Op, dw};
+use mirecs_engine::ids;
 use mirecs_engine::table::{Id, Span, refill};
 
 use crate::live_debug_values::locations::Form;
 use crate::live_debug_values::variables::{FragmentId, Variables};
+
+ids! {
+    /// A row of [`Readings`].
+    pub(super) struct ReadingId;
+}
+
+const UNREAD: ReadingId = ReadingId(u32::MAX);
 
 /// An expression in the form of [`crate::live_debug_values::Location`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +23,9 @@ pub(super) struct Body {
 }
 
 impl Body {
+    pub(super) const PLAIN: Self =
+        Self { form: Form::Plain, expression: Expression(0), reads_memory: false };
+
     pub(super) fn new(ops: &[Op], is_address: bool, expressions: &mut Expressions) -> Self {
         let reads_memory =
             is_address || ops.iter().any(|op| matches!(op.code, dw::DEREF | dw::DEREF_SIZE));
@@ -42,14 +53,16 @@ pub(super) struct Reading {
 #[derive(Debug, Default)]
 pub(super) struct Readings {
     /// Three for each expression: variadic, direct and indirect.
-    known: Vec<Option<Reading>>,
+    known: Vec<ReadingId>,
+    readings: Vec<Reading>,
     pub values: Vec<u16>,
     ops: Vec<Op>,
 }
 
 impl Readings {
     pub(super) fn reset(&mut self, input: &Expressions) {
-        refill(&mut self.known, 3 * input.id_count(), None);
+        refill(&mut self.known, 3 * input.id_count(), UNREAD);
+        self.readings.clear();
         self.values.clear();
     }
 
@@ -61,12 +74,14 @@ impl Readings {
         spelling: Spelling,
         variables: &mut Variables,
         output: &mut Expressions,
-    ) -> Reading {
+    ) -> ReadingId {
         let row = 3 * id.index() + spelling as usize;
-        self.known[row].unwrap_or_else(|| {
+        if self.known[row] == UNREAD {
             let reading = self.normalise(&input[id], spelling, variables, output);
-            *self.known[row].insert(reading)
-        })
+            self.known[row] = ReadingId::new(self.readings.len());
+            self.readings.push(reading);
+        }
+        self.known[row]
     }
 
     #[inline(never)]
@@ -78,7 +93,13 @@ impl Readings {
         output: &mut Expressions,
     ) -> Reading {
         let (fragment, ops) = Fragment::split(ops);
-        let has = |code| ops.iter().any(|op| op.code == code);
+        // Each of the codes asked about has a bit of its own.
+        let bit = |code: u16| match code {
+            dw::LLVM_FRAGMENT..=dw::LLVM_EXTRACT_BITS_ZEXT => 2 << (code - dw::LLVM_FRAGMENT),
+            _ => u32::from(code == dw::STACK_VALUE),
+        };
+        let codes = ops.iter().fold(0, |codes, op| codes | bit(op.code));
+        let has = |code| codes & bit(code) != 0;
         let first_value = self.values.len();
         let implicit_operand = (spelling != Spelling::Variadic && !has(dw::LLVM_ARG))
             .then_some(Op::with(dw::LLVM_ARG, 0));
@@ -107,12 +128,23 @@ impl Readings {
         let is_movable = !has(dw::LLVM_IMPLICIT_POINTER)
             && !has(dw::LLVM_FRAGMENT)
             && (1..=MAX_OPERANDS).contains(&values.range().len());
+        let body = is_movable.then(|| Body::new(&self.ops, is_address, output));
+        let is_entry_value = has(dw::LLVM_ENTRY_VALUE);
         Reading {
-            fragment: variables.fragments.intern(fragment),
-            body: is_movable.then(|| Body::new(&self.ops, is_address, output)),
+            fragment: fragment.map_or(FragmentId(0), |_| variables.fragments.intern(fragment)),
+            body,
             values,
-            is_entry_value: has(dw::LLVM_ENTRY_VALUE),
+            is_entry_value,
         }
+    }
+}
+
+impl std::ops::Index<ReadingId> for Readings {
+    type Output = Reading;
+
+    #[inline]
+    fn index(&self, id: ReadingId) -> &Reading {
+        &self.readings[id.index()]
     }
 }
 

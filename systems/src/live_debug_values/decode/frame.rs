@@ -4,7 +4,7 @@ use mirecs_engine::ir::Function;
 use mirecs_engine::target::{PhysReg, RootReg};
 
 use crate::live_debug_values::locations::{Anchor, FrameAddress, FrameBase};
-use crate::live_debug_values::program::{FrameView, Roots, bit};
+use crate::live_debug_values::program::{FrameView, RootSet, Roots, bit};
 
 const FRAME_POINTER: usize = 0;
 const STACK_POINTER: usize = 2;
@@ -92,7 +92,7 @@ impl FrameTracker {
 
     #[inline]
     pub(super) fn address_in(&self, root: RootReg) -> Option<FrameAddress> {
-        (self.known & bit(root) != 0).then(|| self.addresses[root.index()])
+        self.known.has(root).then(|| self.addresses[root.index() % self.addresses.len()])
     }
 
     /// Whether the stack pointer is known to be lower than it was on entry.
@@ -110,10 +110,10 @@ impl FrameTracker {
                 .any(|(&own, address)| own == root && address.is_some())
     }
 
-    /// Whether any of these registers points into the frame.
+    /// The registers that point into the frame.
     #[inline]
-    pub(super) fn cares_about(&self, roots: Roots) -> bool {
-        roots & (self.known | bit(self.stack_root())) != 0
+    pub(super) fn followed(&self) -> Roots {
+        self.known | bit(self.stack_root())
     }
 
     /// Forgets the addresses in `written`. Says whether one of the pointers was among them.

@@ -15,61 +15,47 @@ use crate::live_debug_values::slots::Extent;
 use crate::live_debug_values::state::Item;
 use crate::live_debug_values::values::{Definition, Value};
 
-/// The registers that an instruction's effects have dealt with.
-#[derive(Default)]
+/// What an instruction's effects have done so far.
 struct Written {
-    /// They have a value from an effect, so their definitions destroy nothing more.
-    moved: Roots,
-    /// They change, with or without an operand that says so.
+    at: Point,
+    first_event: usize,
+    /// Registers that change, with or without an operand that says so. Their definitions destroy nothing more.
     changed: Roots,
-    /// They hold a constant.
+    /// Those that hold a constant.
     constants: Roots,
 }
 
 impl Decoder<'_> {
-    /// `at` is where the instruction's writes show.
-    #[inline]
+    /// Decodes any instruction but a call. `at` is where its writes show.
+    #[inline(always)]
     pub(super) fn instruction(&mut self, inst: Inst, at: Point) {
-        let (function, target) = (self.function, self.function.target());
-        let first_event = self.program.events.len();
-        let mut written = Written::default();
+        if self.target.has_effects(self.function.opcode(inst)) && !self.misses_the_frame(inst) {
+            return self.with_effects(inst, at, 0);
+        }
         self.last_private_store = None;
-        if target.has_effects(function.opcode(inst)) && !self.misses_the_frame(inst) {
-            effects(function, inst, |effect| {
-                self.effect(inst, effect, at, first_event, &mut written)
-            });
+        let changed = self.definitions_and_masks(inst, at, 0);
+        if changed & self.notable != 0 {
+            self.after_notable_writes(inst, at, changed, 0);
         }
-        let mut masked = 0;
-        for operand in function.writes(inst) {
-            let mask = match operand {
-                Operand::Mask(mask) => target.mask_effect(mask),
-                Operand::CustomMask(mask) => {
-                    target.custom_mask_effect(&function.custom_masks[mask])
-                }
-                _ => {
-                    self.define(
-                        inst,
-                        operand.as_physical().unwrap_or(PhysReg::NONE),
-                        at,
-                        &mut written,
-                    );
-                    continue;
-                }
-            };
-            if self.program.masks.last() != Some(&mask) {
-                self.program.masks.push(mask);
-            }
-            self.emit(at, Action::Mask(self.program.masks.len() as u32 - 1));
-            masked |= mask.clobbered;
-        }
-        let changed = written.changed | masked;
-        self.unwritten &= !changed;
-        for root in roots_in(changed & self.constants) {
-            _ = self.scratch.recent_reads.take(root.into());
-        }
-        self.constants = self.constants & !changed | written.constants;
-        if self.frame.cares_about(changed) || !self.scratch.new_addresses.is_empty() {
-            self.move_frame(inst, at, changed);
+    }
+
+    /// Decodes any instruction, whose definitions of `spared` do not count.
+    #[inline(never)]
+    pub(super) fn with_effects(&mut self, inst: Inst, at: Point, spared: Roots) {
+        let mut written =
+            Written { at, first_event: self.program.events.len(), changed: 0, constants: 0 };
+        self.last_private_store = None;
+        effects(
+            self.function,
+            inst,
+            #[inline(always)]
+            |effect| self.effect(inst, effect, &mut written),
+        );
+        written.changed |= self.definitions_and_masks(inst, at, written.changed | spared);
+        if written.changed & self.notable | written.constants != 0
+            || !self.scratch.new_addresses.is_empty()
+        {
+            self.after_notable_writes(inst, at, written.changed, written.constants);
         }
         if let Some(FrameAddress { base, offset }) = self.last_private_store {
             // Only now is it known whether the store was a push or went to dead bytes.
@@ -80,40 +66,101 @@ impl Decoder<'_> {
         }
     }
 
-    /// Whether all that an instruction does is to load or store through a pointer, which cannot reach a slot.
-    #[inline]
-    fn misses_the_frame(&self, inst: Inst) -> bool {
-        let names_object = |access: &MemoryAccess| matches!(access.target, MemoryTarget::Frame(_));
-        sole_access_base(self.function, inst).is_some_and(|base| {
-            !self.frame.cares_about(self.function.target().written_roots(base))
-                && !self.function.memory(inst).iter().any(names_object)
-        })
+    /// Destroys what an instruction's masks say, and its definitions but for `spared`. Returns those registers.
+    #[inline(always)]
+    fn definitions_and_masks(&mut self, inst: Inst, at: Point, spared: Roots) -> Roots {
+        let Some(defs) = self.function.plain_defs(inst) else {
+            return self.any_writes(inst, at, spared);
+        };
+        let mut done = spared;
+        for reg in defs {
+            self.define_named(inst, reg, at, &mut done);
+        }
+        done & !spared
     }
 
-    #[inline]
-    fn define(&mut self, inst: Inst, reg: PhysReg, at: Point, written: &mut Written) {
-        let mut roots = self.function.target().written_roots(reg) & !written.moved;
-        if self.is_call {
-            // A callee leaves the stack pointer as it found it.
-            roots &= !bit(self.frame.stack_root());
+    #[inline(never)]
+    fn any_writes(&mut self, inst: Inst, at: Point, spared: Roots) -> Roots {
+        let (mut done, mut masked) = (spared, 0);
+        for operand in self.function.writes(inst) {
+            match operand.as_physical() {
+                Some(reg) => self.define_named(inst, reg, at, &mut done),
+                None => masked |= self.mask(operand, at),
+            }
         }
-        if roots == 0 {
-            return;
+        done & !spared | masked
+    }
+
+    /// Destroys those of a definition's registers that are not `done` yet.
+    #[inline(always)]
+    fn define_named(&mut self, inst: Inst, reg: PhysReg, at: Point, done: &mut Roots) {
+        let roots = self.target.written_roots(reg) & !*done;
+        if roots != 0 {
+            self.define(reg, roots, zeroes_upper_half(self.function, inst, reg), at);
+            *done |= roots;
         }
-        let upper_half_zero = zeroes_upper_half(self.function, inst, reg);
+    }
+
+    /// Destroys `roots`, which are some of `reg`'s.
+    #[inline(always)]
+    fn define(&mut self, reg: PhysReg, roots: Roots, upper_half_zero: bool, at: Point) {
+        match self.target.reg_part_row(reg) {
+            Some(part) => self.emit(at, Action::Define { root: part.root, upper_half_zero }),
+            None => self.define_tuple(roots, upper_half_zero, at),
+        }
+    }
+
+    #[cold]
+    fn define_tuple(&mut self, roots: Roots, upper_half_zero: bool, at: Point) {
         roots_in(roots).for_each(|root| self.emit(at, Action::Define { root, upper_half_zero }));
-        written.moved |= roots;
-        written.changed |= roots;
+    }
+
+    /// Applies an operand that may be a mask, and returns the registers that it destroys.
+    #[inline]
+    fn mask(&mut self, operand: Operand, at: Point) -> Roots {
+        let (function, target) = (self.function, self.target);
+        let mask = match operand {
+            Operand::Mask(mask) => target.mask_effect(mask),
+            Operand::CustomMask(mask) => target.custom_mask_effect(&function.custom_masks[mask]),
+            _ => return 0,
+        };
+        if self.program.masks.last() != Some(&mask) {
+            self.program.masks.push(mask);
+        }
+        self.emit(at, Action::Mask(self.program.masks.len() as u32 - 1));
+        mask.clobbered
+    }
+
+    #[inline(never)]
+    fn after_notable_writes(&mut self, inst: Inst, at: Point, changed: Roots, constants: Roots) {
+        self.unwritten &= !changed;
+        for root in roots_in(changed & self.constants) {
+            _ = self.scratch.recent_reads.take(root.into());
+        }
+        self.constants = self.constants & !changed | constants;
+        if changed & self.frame.followed() != 0 || !self.scratch.new_addresses.is_empty() {
+            self.move_frame(inst, at, changed);
+        }
+        self.note_roots();
+    }
+
+    /// Whether all that an instruction does is to load or store through a pointer, which cannot reach a slot.
+    #[inline(always)]
+    fn misses_the_frame(&self, inst: Inst) -> bool {
+        let names_object = |access: &MemoryAccess| matches!(access.target, MemoryTarget::Frame(_));
+        let Some(base) = sole_access_base(self.function, inst) else { return false };
+        self.frame.followed() & self.target.written_roots(base) == 0
+            && !self.function.memory(inst).iter().any(names_object)
     }
 
     /// The root of a register that starts at its first byte.
-    #[inline]
+    #[inline(always)]
     pub(super) fn low_root(&self, reg: PhysReg) -> Option<RootReg> {
-        self.function.target().reg_part(reg).filter(|part| part.offset == 0).map(|part| part.root)
+        self.target.reg_part_row(reg).filter(|part| part.offset == 0).map(|part| part.root)
     }
 
     /// What a register holds.
-    #[inline]
+    #[inline(always)]
     pub(super) fn register(&mut self, root: RootReg) -> Source {
         match self.frame.address_in(root) {
             Some(address) => Source::Fixed(self.values.fixed(Definition::Address(address))),
@@ -121,41 +168,34 @@ impl Decoder<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn frame_address(&self, reg: PhysReg, offset: i64) -> Option<FrameAddress> {
         self.frame.address_in(self.low_root(reg)?)?.plus(offset)
     }
 
-    #[inline]
-    fn effect(
-        &mut self,
-        inst: Inst,
-        effect: Effect,
-        at: Point,
-        first_event: usize,
-        written: &mut Written,
-    ) {
-        let (to, from, bytes, upper) = match effect {
+    #[inline(always)]
+    fn effect(&mut self, inst: Inst, effect: Effect, written: &mut Written) {
+        let Written { at, first_event, .. } = *written;
+        match effect {
             Effect::Store { value, address, bytes } => {
-                return self.store(inst, value, address, bytes, at, first_event);
+                self.store(inst, value, address, bytes, at, first_event)
             }
             Effect::Copy { to, from, bytes: 8.., .. } if self.frame_address(from, 0).is_some() => {
-                (to, self.point(inst, to, from, 0), 8, Upper::Unknown)
+                let address = self.point(inst, to, from, 0);
+                self.write(written, to, address, 8, Upper::Unknown)
             }
             Effect::Copy { to, from, bytes, upper } => {
-                (to, self.low_root(from).map(|from| Source::Cell(from.into())), bytes, upper)
+                let from = self.low_root(from).map(|from| Source::Cell(from.into()));
+                self.write(written, to, from, bytes, upper)
             }
             Effect::Offset { to, from, amount } => {
-                (to, self.point(inst, to, from, amount), 8, Upper::Unknown)
+                let address = self.point(inst, to, from, amount);
+                self.write(written, to, address, 8, Upper::Unknown)
             }
             Effect::Constant { to, value, bytes } => {
-                written.constants |= self.function.target().written_roots(to);
-                (
-                    to,
-                    Some(Source::Fixed(self.values.fixed(Definition::Constant(value)))),
-                    bytes,
-                    Upper::Unknown,
-                )
+                written.constants |= self.target.written_roots(to);
+                let value = self.values.fixed(Definition::Constant(value));
+                self.write(written, to, Some(Source::Fixed(value)), bytes, Upper::Unknown)
             }
             Effect::Load { to, address, bytes, upper } => {
                 let slot = self
@@ -166,11 +206,11 @@ impl Decoder<'_> {
                     // The program uses what the slot holds, so that is a real value.
                     _ = self.scratch.recent_reads.take(slot);
                 }
-                (to, slot.map(Source::Cell), bytes, upper)
+                self.write(written, to, slot.map(Source::Cell), bytes, upper)
             }
             Effect::Align { to, from } => {
                 self.realign(inst, to, from, at);
-                (to, None, 0, Upper::Unknown)
+                self.write(written, to, None, 0, Upper::Unknown)
             }
             Effect::Insert { to, keep, value } => {
                 let Some(root) = self.low_root(to) else { return };
@@ -181,39 +221,37 @@ impl Decoder<'_> {
                     at,
                     Action::Insert { root, row: self.program.insertions.len() as u32 - 1 },
                 );
-                written.moved |= bit(root);
                 written.changed |= bit(root);
-                return;
-            }
-        };
-        match from.zip(self.low_root(to)).filter(|&(_, root)| root != self.frame.stack_root()) {
-            Some((from, root)) => {
-                let from = self.before_instruction(from, at, first_event);
-                self.emit(
-                    at,
-                    Action::Move {
-                        to: root.into(),
-                        from,
-                        bytes,
-                        zero_extends: upper == Upper::Zero,
-                    },
-                );
-                written.moved |= bit(root);
-                written.changed |= bit(root);
-            }
-            None => {
-                let upper_half_zero = upper == Upper::Zero && bytes <= 4;
-                let roots = self.function.target().written_roots(to);
-                roots_in(roots)
-                    .for_each(|root| self.emit(at, Action::Define { root, upper_half_zero }));
-                written.moved |= roots;
-                written.changed |= roots;
             }
         }
     }
 
+    /// Gives the low `bytes` of a register a value, which may be unknown.
+    #[inline(always)]
+    fn write(
+        &mut self,
+        written: &mut Written,
+        to: PhysReg,
+        from: Option<Source>,
+        bytes: u8,
+        upper: Upper,
+    ) {
+        let (at, roots, zero_extends) =
+            (written.at, self.target.written_roots(to), upper == Upper::Zero);
+        written.changed |= roots;
+        if let Some(from) = from
+            && let Some(root) = self.low_root(to)
+            && root != self.frame.stack_root()
+        {
+            let from = self.before_instruction(from, at, written.first_event);
+            self.emit(at, Action::Move { to: root.into(), from, bytes, zero_extends });
+        } else {
+            self.define(to, roots, zero_extends && bytes <= 4, at);
+        }
+    }
+
     /// Effects read the state before their instruction, which an earlier event of the same instruction may have changed.
-    #[inline]
+    #[inline(always)]
     fn before_instruction(&mut self, source: Source, at: Point, first_event: usize) -> Source {
         let overwrites = |action, cell: Item| match action {
             Action::Move { to, .. } => to == cell,
@@ -236,7 +274,7 @@ impl Decoder<'_> {
     }
 
     /// Makes `to` point `offset` bytes past `from`, if that points into the frame.
-    #[inline]
+    #[inline(always)]
     fn point(&mut self, inst: Inst, to: PhysReg, from: PhysReg, offset: i64) -> Option<Source> {
         let (address, root) = (self.frame_address(from, offset)?, self.low_root(to)?);
         let copies_stack_pointer =
@@ -246,7 +284,7 @@ impl Decoder<'_> {
             || address.base == FrameBase::Realigned;
         let sets_up_frame = self.function.flags(inst).contains(InstFlags::FRAME_SETUP)
             || (copies_stack_pointer && may_be_pointer && self.block_depth == 0);
-        if self.function.target().root_bytes(root) == 8 {
+        if self.target.root_bytes(root) == 8 {
             self.scratch.new_addresses.push((root, address, sets_up_frame));
         }
         (root != self.frame.stack_root())
@@ -254,6 +292,7 @@ impl Decoder<'_> {
     }
 
     /// Rounding the stack pointer down starts the realigned base, unless it is for a dynamic allocation.
+    #[cold]
     fn realign(&mut self, inst: Inst, to: PhysReg, from: PhysReg, at: Point) {
         let is_prologue = self.function.flags(inst).contains(InstFlags::FRAME_SETUP)
             || !self.scratch.layout.has_dynamic_objects;
@@ -298,31 +337,27 @@ impl Decoder<'_> {
     }
 
     /// The slot for an access to the frame, if calls and pointers cannot reach those bytes.
-    #[inline]
+    #[inline(never)]
     fn slot(&mut self, inst: Inst, address: FrameAddress, bytes: u8) -> Option<Item> {
         let kind = self.privacy(inst, address, bytes)?;
         Some(self.program.slots.access(address, bytes, kind == Private::Spill))
     }
 
+    /// What kind of slot an access is to, if values are followed through it.
     #[inline]
     fn privacy(&mut self, inst: Inst, address: FrameAddress, bytes: u8) -> Option<Private> {
-        let function = self.function;
-        let of = |access: &MemoryAccess| {
-            if let MemoryTarget::Frame(object) = access.target {
-                Private::of(&function.frame[object])
-            } else {
-                None
-            }
+        let layout = &mut self.scratch.layout;
+        let of = |access: &MemoryAccess| match access.target {
+            MemoryTarget::Frame(object) => layout.privacy(object),
+            _ => None,
         };
-        match function.memory(inst) {
+        let kind = match self.function.memory(inst) {
             [access] => {
                 let kind = of(access)?;
                 if let (MemoryTarget::Frame(object), true) =
                     (access.target, access.bytes == Some(bytes.into()))
                 {
-                    self.scratch
-                        .layout
-                        .note_access(object, address.plus(access.offset.wrapping_neg()));
+                    layout.note_access(object, address.plus(access.offset.wrapping_neg()));
                 }
                 Some(kind)
             }
@@ -331,11 +366,12 @@ impl Decoder<'_> {
             {
                 of(first)
             }
-            _ => self.scratch.layout.private_at(address, bytes),
-        }
+            _ => layout.private_at(address, bytes),
+        };
+        kind.filter(|&kind| kind != Private::Saved)
     }
 
-    #[inline]
+    #[inline(never)]
     fn store(
         &mut self,
         inst: Inst,

@@ -4,6 +4,7 @@ use mirecs_engine::ir::{FrameIndex, FrameObject, Function, ObjectKind};
 use mirecs_engine::table::{Id, refill};
 
 use crate::live_debug_values::locations::{FrameAddress, FrameBase};
+use crate::live_debug_values::program::Roots;
 
 /// Memory that no call and no store through a pointer can change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +12,8 @@ pub(super) enum Private {
     Spill,
     /// An argument on the stack. It may be a variable's home.
     Argument,
+    /// Where the caller's value of a register is saved. That is no variable's, so it is not followed.
+    Saved,
 }
 
 impl Private {
@@ -30,6 +33,8 @@ impl Private {
 pub(super) struct Layout {
     /// The start and end of each private object, in order.
     private: Vec<(i64, i64, Private)>,
+    /// By object.
+    privacy: Vec<Option<Private>>,
     /// Where each object was last accessed. Code is surer than the object's stated offset.
     accessed_at: Vec<Option<FrameAddress>>,
     /// The offset, as objects state theirs, of the stack pointer after the prologue.
@@ -44,19 +49,24 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn reset(&mut self, function: &Function) {
+    pub(super) fn reset(&mut self, function: &Function, callers: Roots) {
         let objects = &function.frame.objects;
         self.private.clear();
-        let extent = |object: &FrameObject| {
-            Some((
-                object.offset,
-                object.offset.saturating_add_unsigned(object.size),
-                Private::of(object)?,
-            ))
-        };
-        self.private.extend(
-            objects.iter().filter(|object| object.stack == Default::default()).filter_map(extent),
-        );
+        self.privacy.clear();
+        for object in objects {
+            let saves_callers =
+                object.saves.is_some_and(|reg| function.target().written_roots(reg) & callers != 0);
+            let privacy =
+                Private::of(object).map(|kind| if saves_callers { Private::Saved } else { kind });
+            self.privacy.push(privacy);
+            if let Some(kind) = privacy.filter(|_| object.stack == Default::default()) {
+                self.private.push((
+                    object.offset,
+                    object.offset.saturating_add_unsigned(object.size),
+                    kind,
+                ));
+            }
+        }
         self.private.sort_unstable_by_key(|&(start, ..)| start);
         refill(&mut self.accessed_at, objects.len(), None);
         self.stack_bottom = (-i64::from(function.target().return_address_bytes()))
@@ -68,6 +78,12 @@ impl Layout {
         self.has_scalable_objects = objects.iter().any(|object| object.stack != Default::default());
         self.is_over_aligned =
             objects.iter().any(|object| !object.is_fixed && object.alignment > 16);
+    }
+
+    /// What an object is, if it is private.
+    #[inline]
+    pub(super) fn privacy(&self, object: FrameIndex) -> Option<Private> {
+        self.privacy[object.index()]
     }
 
     /// The private object that holds the `bytes` from `address` on.

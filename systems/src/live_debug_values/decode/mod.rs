@@ -8,16 +8,19 @@ mod instruction;
 mod layout;
 mod references;
 
+use std::mem;
+
 use mirecs_engine::debug::{DebugLoc, Node, Op};
 use mirecs_engine::ir::{Block, Function, Inst, InstFlags};
-use mirecs_engine::table::{Id, Span, refill};
-use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg, RootReg};
+use mirecs_engine::table::{Id, Span, ids_in, refill};
+use mirecs_engine::target::{Opcode, OpcodeFlags, RootReg, Target};
 use rustc_hash::FxHashSet;
 
 use super::graph::rows_of;
-use super::locations::{FrameAddress, FrameBase, Locations, Point};
+use super::locations::{FrameAddress, FrameBase, Locations, Point, VariableId};
 use super::program::{
-    Action, BlockCode, Event, FrameId, FrameView, Program, ReferenceInfo, Roots, bit, roots_in,
+    Action, BlockCode, Event, FrameId, FrameView, Program, Reference, ReferenceInfo, Roots, bit,
+    roots_in,
 };
 use super::slots::Extent;
 use super::state::Item;
@@ -62,7 +65,7 @@ impl Scratch {
         locations: &mut Locations,
     ) {
         refill(&mut self.unstable, cfg.block_count(), 0);
-        let mut callees_pop = false;
+        let (callers, mut callees_pop) = (function.callers_roots(), false);
         for attempt in 1.. {
             program.reset(cfg.block_count(), function.target().root_count());
             program.reserve(function.inst_count());
@@ -70,26 +73,31 @@ impl Scratch {
             locations.clear();
             self.references.resolve(function);
             self.readings.reset(&function.expressions);
-            self.layout.reset(function);
+            self.layout.reset(function, callers);
             self.shape_values.clear();
             self.recent_reads.reset();
             refill(&mut self.block_frames, cfg.block_count(), Default::default());
             program.references.resize(self.references.targets.len(), ReferenceInfo::default());
             let mut decoder = Decoder {
                 function,
+                target: function.target(),
                 cfg,
-                program,
-                values,
-                locations,
-                scratch: self,
+                program: mem::take(program),
+                values: mem::take(values),
+                locations: mem::take(locations),
+                scratch: mem::take(self),
                 frame: FrameTracker::new(function),
                 view: FrameId::default(),
                 unwritten: !0,
-                callers: function.callers_roots(),
+                callers,
                 arguments: 0,
                 constants: 0,
                 block_depth: 0,
-                is_call: false,
+                notable: !0,
+                has_landing_pads: function
+                    .blocks()
+                    .any(|block| function.attributes(block).is_landing_pad),
+                throws: Throws::Never,
                 last_private_store: None,
                 has_realigned: false,
                 lost_the_frame: false,
@@ -104,11 +112,22 @@ impl Scratch {
                 .enumerate()
                 .for_each(|(position, &block)| decoder.block(block, position));
             // MIR does not say that a callee pops its arguments, as under `tailcc`. The stack then seems not to balance.
-            if !callees_pop && decoder.lowers_stack_in_body && decoder.returns_too_low {
-                callees_pop = true;
-            } else if decoder.loops_keep_the_frame(attempt >= ATTEMPTS) {
-                decoder.program.lowest_local = decoder.scratch.layout.lowest_local(function);
-                return decoder.finish();
+            let is_unbalanced =
+                !callees_pop && decoder.lowers_stack_in_body && decoder.returns_too_low;
+            callees_pop |= is_unbalanced;
+            let is_done = !is_unbalanced && decoder.loops_keep_the_frame(attempt >= ATTEMPTS);
+            if is_done {
+                decoder.finish();
+            }
+            Decoder {
+                program: *program,
+                values: *values,
+                locations: *locations,
+                scratch: *self,
+                ..
+            } = decoder;
+            if is_done {
+                return;
             }
         }
     }
@@ -116,11 +135,13 @@ impl Scratch {
 
 struct Decoder<'a> {
     function: &'a Function,
+    target: &'static Target,
     cfg: &'a Cfg,
-    program: &'a mut Program,
-    values: &'a mut Values,
-    locations: &'a mut Locations,
-    scratch: &'a mut Scratch,
+    // These are lent by moving, since a pointer to each would be read again after every write.
+    program: Program,
+    values: Values,
+    locations: Locations,
+    scratch: Scratch,
     frame: FrameTracker,
     view: FrameId,
     /// Registers that still hold what they did on entry, as far as the entry block goes.
@@ -132,7 +153,10 @@ struct Decoder<'a> {
     /// Registers that this block has set to a constant.
     constants: Roots,
     block_depth: u32,
-    is_call: bool,
+    /// Includes `unwritten`, `constants`, the stack pointer and each register with a frame address. Writing any other is simple.
+    notable: Roots,
+    has_landing_pads: bool,
+    throws: Throws,
     /// The lowest private address that the current instruction stored to.
     last_private_store: Option<FrameAddress>,
     has_realigned: bool,
@@ -155,83 +179,71 @@ enum Throws {
     BetweenLabels(bool),
 }
 
+#[inline(always)]
+fn is_assignment(opcode: Opcode) -> bool {
+    matches!(opcode, Opcode::DBG_VALUE | Opcode::DBG_VALUE_LIST | Opcode::DBG_INSTR_REF)
+}
+
 impl Decoder<'_> {
-    #[inline]
+    #[inline(always)]
     fn emit(&mut self, at: Point, action: Action) {
         self.program.events.push(Event { at, action });
     }
 
+    #[inline(always)]
+    fn note_roots(&mut self) {
+        self.notable = self.unwritten | self.constants | self.frame.followed();
+    }
+
+    #[inline(never)]
     fn block(&mut self, block: Block, position: usize) {
         let (function, rows) = (self.function, rows_of(self.function, block));
         let first_event = self.program.events.len() as u32;
+        let first_new_variable = VariableId::new(self.locations.variables.len());
         if position == 0 {
             self.reserve_homes();
         }
         self.enter(block, position);
         let (entry, frame) = (self.frame.pointers, self.view);
-        let mut throws = if rows.is_empty() { Throws::Never } else { self.throws(block) };
-        // Nothing can be inserted within a bundle or among the terminators, so their writes all show at the end.
-        let mut group_end = rows.start;
-        let mut is_grouped = false;
-        for row in rows.clone() {
-            let (inst, opcode) = (Inst::new(row), function.opcodes()[row]);
-            let flags = function.target().flags(opcode);
-            if row >= group_end {
-                group_end = row + 1;
-                if flags.contains(OpcodeFlags::TERMINATOR)
-                    || function.flags(inst).contains(InstFlags::BUNDLED_WITH_NEXT)
-                {
-                    group_end = self.group_end(row, rows.end);
-                    is_grouped = group_end > row + 1;
-                    if is_grouped {
-                        self.emit(Point::inside(row), Action::BeginGroup);
-                    }
-                }
+        self.throws = if rows.is_empty() || !self.has_landing_pads {
+            Throws::Never
+        } else {
+            self.throws(block)
+        };
+        self.note_roots();
+        let (opcodes, flags) =
+            (&function.opcodes()[..rows.end], &function.flag_column()[..rows.end]);
+        let mut row = rows.start;
+        while row < rows.end {
+            let (inst, opcode) = (Inst::new(row), opcodes[row]);
+            let is_bundled = flags[row].contains(InstFlags::BUNDLED_WITH_NEXT);
+            row += 1;
+            if is_assignment(opcode) && !is_bundled {
+                self.assignment(inst, Point::before(row));
+                continue;
+            } else if opcode == Opcode::CFI_INSTRUCTION && !is_bundled {
+                continue;
             }
-            let after = Point::before(group_end);
-            // No debugger stops in the group after its last member's writes, unless that is a call.
-            let is_last = is_grouped && row + 1 == group_end;
-            if is_last && !flags.contains(OpcodeFlags::CALL) {
-                self.emit(after, Action::EndGroup);
+            let traits = self.target.flags(opcode);
+            let is_ordinary = !traits.intersects(
+                OpcodeFlags::META
+                    | OpcodeFlags::CALL
+                    | OpcodeFlags::TERMINATOR
+                    | OpcodeFlags::RETURN,
+            );
+            if is_ordinary
+                && !is_bundled
+                && opcode != Opcode::INLINEASM_BR
+                && opcode != Opcode::BUNDLE
+            {
+                self.recover_after_probes(inst, false);
+                self.instruction(inst, Point::before(row));
+                self.definitions(inst, Point::before(row));
+            } else if is_bundled || traits.contains(OpcodeFlags::TERMINATOR) && row < rows.end {
+                row = self.group(inst.index(), rows.end);
+            } else {
+                self.any_instruction(inst, Point::before(row), false);
             }
-            match opcode {
-                Opcode::DBG_VALUE | Opcode::DBG_VALUE_LIST | Opcode::DBG_INSTR_REF => {
-                    self.assignment(inst, after)
-                }
-                Opcode::EH_LABEL => {
-                    if let Throws::BetweenLabels(is_open) = &mut throws {
-                        *is_open = !*is_open;
-                    }
-                }
-                Opcode::BUNDLE => {}
-                _ if flags.contains(OpcodeFlags::META) => self.definitions(inst, after),
-                _ => {
-                    if self.frame.pointers.in_prologue && self.frame.pointers.stack().is_none() {
-                        self.recover_after_probes(row, is_grouped);
-                    }
-                    self.is_call = flags.contains(OpcodeFlags::CALL);
-                    if flags.contains(OpcodeFlags::RETURN) {
-                        self.returns_too_low |= self.frame.is_below_entry();
-                    }
-                    let at = if self.is_call && !is_grouped { Point::inside(row) } else { after };
-                    self.instruction(inst, at);
-                    if self.is_call {
-                        self.call(
-                            inst,
-                            at,
-                            flags,
-                            matches!(throws, Throws::AtAnyCall | Throws::BetweenLabels(true)),
-                        );
-                    } else if opcode == Opcode::INLINEASM_BR {
-                        self.emit(after, Action::EarlyExit);
-                    }
-                    self.definitions(inst, after);
-                }
-            }
-            if is_last && flags.contains(OpcodeFlags::CALL) {
-                self.emit(after, Action::EndGroup);
-            }
-            is_grouped &= !is_last;
         }
         (self.unwritten, self.constants) = (0, 0);
         self.scratch.recent_reads.settle_all();
@@ -239,18 +251,71 @@ impl Decoder<'_> {
         self.program.blocks[block.index()] = BlockCode {
             events: Span { start: first_event, end: self.program.events.len() as u32 },
             frame,
+            first_new_variable,
         };
+    }
+
+    /// Nothing can be inserted within a bundle or among the terminators, so their writes all show at the end, which it returns.
+    #[inline(never)]
+    fn group(&mut self, first: usize, block_end: usize) -> usize {
+        let end = self.group_end(first, block_end);
+        let (last, after) = (Inst::new(end - 1), Point::before(end));
+        if last.index() == first {
+            self.any_instruction(last, after, false);
+            return end;
+        }
+        self.emit(Point::inside(first), Action::BeginGroup);
+        ids_in(first..last.index()).for_each(|inst| self.any_instruction(inst, after, true));
+        // No debugger stops in the group after its last member's writes, unless that is a call.
+        if self.target.flags(self.function.opcode(last)).contains(OpcodeFlags::CALL) {
+            self.any_instruction(last, after, true);
+            self.emit(after, Action::EndGroup);
+        } else {
+            self.emit(after, Action::EndGroup);
+            self.any_instruction(last, after, true);
+        }
+        end
+    }
+
+    #[inline(never)]
+    fn any_instruction(&mut self, inst: Inst, after: Point, is_grouped: bool) {
+        let opcode = self.function.opcode(inst);
+        let traits = self.target.flags(opcode);
+        match opcode {
+            _ if is_assignment(opcode) => return self.any_assignment(inst, after),
+            Opcode::EH_LABEL => {
+                if let Throws::BetweenLabels(is_open) = &mut self.throws {
+                    *is_open = !*is_open;
+                }
+                return;
+            }
+            Opcode::BUNDLE => return,
+            _ if traits.contains(OpcodeFlags::META) => {}
+            _ => {
+                self.recover_after_probes(inst, is_grouped);
+                self.returns_too_low |=
+                    traits.contains(OpcodeFlags::RETURN) && self.frame.is_below_entry();
+                if traits.contains(OpcodeFlags::CALL) {
+                    self.call(
+                        inst,
+                        if is_grouped { after } else { Point::inside(inst.index()) },
+                        traits,
+                    );
+                } else {
+                    self.instruction(inst, after);
+                    if opcode == Opcode::INLINEASM_BR {
+                        self.emit(after, Action::EarlyExit);
+                    }
+                }
+            }
+        }
+        self.definitions(inst, after);
     }
 
     /// The end of the bundle or the run of terminators that starts at `first`.
     fn group_end(&self, first: usize, block_end: usize) -> usize {
         for inst in (first..block_end).map(Inst::new) {
-            if self
-                .function
-                .target()
-                .flags(self.function.opcode(inst))
-                .contains(OpcodeFlags::TERMINATOR)
-            {
+            if self.target.flags(self.function.opcode(inst)).contains(OpcodeFlags::TERMINATOR) {
                 break;
             } else if !self.function.flags(inst).contains(InstFlags::BUNDLED_WITH_NEXT) {
                 return inst.index() + 1;
@@ -259,7 +324,9 @@ impl Decoder<'_> {
         block_end
     }
 
-    fn call(&mut self, inst: Inst, at: Point, flags: OpcodeFlags, may_throw: bool) {
+    fn call(&mut self, inst: Inst, at: Point, flags: OpcodeFlags) {
+        // A callee leaves the stack pointer as it found it.
+        self.with_effects(inst, at, bit(self.frame.stack_root()));
         self.scratch.recent_reads.settle_all();
         // The callee's frame starts at the stack pointer.
         let (callee, own) =
@@ -269,7 +336,7 @@ impl Decoder<'_> {
         } else {
             self.release(at, &own, &callee);
         }
-        if may_throw {
+        if matches!(self.throws, Throws::AtAnyCall | Throws::BetweenLabels(true)) {
             self.emit(at, Action::EarlyExit);
         }
         let after = at.max(Point::before(inst.index() + 1));
@@ -368,7 +435,15 @@ impl Decoder<'_> {
     }
 
     /// A prologue that probes the stack moves the stack pointer by a loop or a register. It ends where the layout says.
-    fn recover_after_probes(&mut self, row: usize, is_grouped: bool) {
+    #[inline(always)]
+    fn recover_after_probes(&mut self, inst: Inst, is_grouped: bool) {
+        if self.frame.pointers.stack().is_none() && self.frame.pointers.in_prologue && !is_grouped {
+            self.end_probes(inst.index());
+        }
+    }
+
+    #[cold]
+    fn end_probes(&mut self, row: usize) {
         let (function, layout) = (self.function, &self.scratch.layout);
         let last_setup = || {
             function
@@ -379,7 +454,6 @@ impl Decoder<'_> {
         let is_plain =
             !(layout.is_over_aligned || layout.has_scalable_objects || self.has_realigned);
         if is_plain
-            && !is_grouped
             && self.block_depth == 0
             && row > *self.prologue_end.get_or_insert_with(last_setup)
             && let Some(bottom) = FrameAddress::default().plus(layout.stack_bottom)
@@ -392,7 +466,7 @@ impl Decoder<'_> {
 
     /// Checks each back edge against what its header assumed, and notes what the next attempt may not assume.
     fn loops_keep_the_frame(&mut self, give_up: bool) -> bool {
-        let (cfg, scratch) = (self.cfg, &mut *self.scratch);
+        let (cfg, scratch) = (self.cfg, &mut self.scratch);
         let headers = cfg.order().iter().filter(|&&block| cfg.loop_positions(block).is_some());
         let mut changed = 0;
         for &header in headers.clone() {
@@ -415,32 +489,30 @@ impl Decoder<'_> {
     }
 
     fn finish(&mut self) {
+        self.program.lowest_local = self.scratch.layout.lowest_local(self.function);
         self.locations.covers_frame_variables = self.assign_homes();
-        let (function, program) = (self.function, &mut *self.program);
-        let roots_of = |regs: &mut dyn Iterator<Item = PhysReg>| {
-            regs.fold(0, |all, reg| all | function.target().written_roots(reg))
-        };
+        let (function, program) = (self.function, &mut self.program);
+        let target = function.target();
         let listed = function.live_ins.iter().map(|live_in| live_in.reg);
-        let live = roots_of(
-            &mut listed.chain(function.block_live_ins(Block(0)).iter().map(|live_in| live_in.reg)),
+        let live = target.roots_of(
+            listed.chain(function.block_live_ins(Block(0)).iter().map(|live_in| live_in.reg)),
         );
-        let preserved = roots_of(&mut function.triple.callee_saved().iter().copied())
+        let preserved = target.roots_of(function.triple.callee_saved().iter().copied())
             | bit(self.frame.stack_root());
         for root in roots_in((live | self.arguments) & !preserved) {
             program.arguments.push((root, self.values.fixed(Definition::Entry(root))));
         }
+        self.locations.fragments.extend_from_slice(program.variables.fragments.values());
         program.slots.index();
         program.variables_end =
             program.variables.lay_out(&self.locations.variables, program.slots.end());
-        program.item_count = program.variables_end;
-        for (info, _) in program
-            .references
-            .iter_mut()
-            .zip(&self.scratch.references.targets)
-            .filter(|(_, target)| target.is_shared)
-        {
-            info.item = Some(Item::new(program.item_count));
-            program.item_count += 1;
+        for (row, target) in self.scratch.references.targets.iter().enumerate() {
+            if target.is_shared {
+                let item = program.variables_end + program.shared_references.len();
+                program.references[row].item = Some(Item::new(item));
+                program.shared_references.push(Reference::new(row));
+            }
         }
+        program.item_count = program.variables_end + program.shared_references.len();
     }
 }

@@ -2,115 +2,170 @@
 
 use mirecs_engine::debug::{Expression, Op, dw};
 use mirecs_engine::ir::Function;
-use mirecs_engine::table::{Id, Span};
+use mirecs_engine::table::{Id, Span, push_if};
 use mirecs_engine::target::{PhysReg, RegPart, RootReg, Target};
+use smallvec::SmallVec;
 
-use super::{NO_CELL, NO_RANGE, Solution, Walk, Watched};
+use super::{NO_CELL, Solution, Walk, Watched};
 use crate::live_debug_values::locations::{
     Blank, Form, FrameAddress, Locations, Place, Point, Range, VariableId,
 };
-use crate::live_debug_values::program::bit;
+use crate::live_debug_values::program::RootSet;
 use crate::live_debug_values::state::Item;
 use crate::live_debug_values::values::{Definition, Value, Width};
 use crate::live_debug_values::variables::{Part, Shape, Tracking};
 
-impl Walk<'_> {
-    #[inline(always)]
+/// A register or slot that has an operand's value.
+#[derive(Clone, Copy)]
+struct Holder {
+    cell: Item,
+    /// The name to read a register by.
+    reg: PhysReg,
+    /// How much to read of a slot.
+    bytes: u8,
+}
+
+impl<'a> Walk<'a> {
+    #[inline(never)]
     pub(super) fn place_stale(&mut self, at: Point) {
-        for index in 0..self.sweep.stale.len() {
-            self.place(self.sweep.stale[index], at);
+        for index in 0..std::mem::take(&mut self.agenda.stale_count) {
+            self.place(self.agenda.stale[index], at);
         }
-        self.sweep.stale.clear();
+    }
+
+    #[inline(always)]
+    fn place(&mut self, variable: VariableId, at: Point) {
+        let progress = &mut self.agenda.progress[variable.index()];
+        progress.is_stale = false;
+        if !progress.is_in_scope {
+            return;
+        }
+        let variables = &self.solution.program.variables;
+        let tracking = &variables.tracking[variable.index()];
+        let Some(shape) = self.shape_of(tracking) else { return self.lose(variable, at) };
+        let &[part] = variables.parts(shape) else {
+            return self.place_several(variable, at, tracking, shape);
+        };
+        let Some(place) = self.find_place(tracking, shape, tracking.first_item, part, true) else {
+            return self.lose(variable, at);
+        };
+        self.record(variable, at, shape, &[part], &[place]);
     }
 
     #[inline(never)]
-    fn place(&mut self, variable: VariableId, at: Point) {
-        let in_scope = self.sweep.scopes.is_open(variable);
-        let tracking = &self.solution.program.variables.tracking[variable.index()];
-        let first_place = self.locations.places.len();
-        let body = if in_scope { self.find_places(tracking) } else { None };
-        let progress = &mut self.sweep.progress[variable.index()];
-        let Locations { ranges, places, ended, blanks, .. } = &mut *self.locations;
-        progress.is_stale = false;
-        let is_interrupted = std::mem::take(&mut progress.is_interrupted);
-        let was_open = progress.open_range != NO_RANGE;
-        if was_open {
-            let range = &mut ranges[progress.open_range as usize];
-            let is_same = |body| {
-                (range.form, range.expression) == body
-                    && places[range.places.range()] == places[first_place..]
+    fn place_several(
+        &mut self,
+        variable: VariableId,
+        at: Point,
+        tracking: &Tracking,
+        shape: &Shape,
+    ) {
+        let parts = self.solution.program.variables.parts(shape);
+        let places = parts.iter().enumerate().map(|(operand, &part)| {
+            self.find_place(tracking, shape, tracking.operand_item(operand), part, false)
+        });
+        match places.collect::<Option<SmallVec<[Place; 8]>>>() {
+            Some(places) => self.record(variable, at, shape, parts, &places),
+            None => self.lose(variable, at),
+        }
+    }
+
+    /// The shape of a variable's assignment, if it has one.
+    #[inline(always)]
+    fn shape_of(&self, tracking: &Tracking) -> Option<&'a Shape> {
+        let Solution { program, values, .. } = self.solution;
+        if self.items[tracking.first_item.index()].value == Value::UNKNOWN {
+            return None;
+        }
+        let mut shape = tracking.shape?;
+        if tracking.has_shape_item {
+            let Definition::Shape(id) = values[self.items[tracking.shape_item().index()].value]
+            else {
+                return None;
             };
-            if !is_interrupted && body.is_some_and(is_same) {
-                return places.truncate(first_place);
-            }
-            range.to = at;
-            ended.push(std::mem::replace(&mut progress.open_range, NO_RANGE));
+            shape = id;
         }
-        let Some((form, expression)) = body else {
-            places.truncate(first_place);
-            if in_scope && (was_open || progress.is_entry_constant) {
-                let outlasts_block = std::mem::take(&mut progress.is_entry_constant);
-                blanks.push(Blank { at, variable, outlasts_block });
-            }
-            return;
+        Some(&program.variables.shapes[shape])
+    }
+
+    /// Leaves a variable that is in scope with no location.
+    #[inline(always)]
+    fn lose(&mut self, variable: VariableId, at: Point) {
+        let progress = &mut self.agenda.progress[variable.index()];
+        let outlasts_block = std::mem::take(&mut progress.is_entry_constant);
+        let was_open = progress.close(&mut self.locations.ranges, at);
+        self.open_count -= usize::from(was_open);
+        push_if(
+            &mut self.locations.blanks,
+            Blank { at, variable, outlasts_block },
+            was_open | outlasts_block,
+        );
+    }
+
+    /// Gives a variable a place for each operand, and opens a range unless its present one says the same.
+    #[inline(always)]
+    fn record(
+        &mut self,
+        variable: VariableId,
+        at: Point,
+        shape: &Shape,
+        parts: &[Part],
+        found: &[Place],
+    ) {
+        let form = shape.form;
+        let expression = if form == Form::Plain {
+            shape.expression
+        } else {
+            self.masked(shape.expression, parts, found)
         };
-        let (mut is_in_frame, mut is_constant) = (false, self.in_entry_block);
-        for place in &places[first_place..] {
-            is_in_frame |= matches!(place, Place::Slot { .. } | Place::Address(_));
-            is_constant &= matches!(place, Place::Constant(_));
+        let progress = &mut self.agenda.progress[variable.index()];
+        let Locations { ranges, places, .. } = &mut *self.locations;
+        let is_interrupted = std::mem::take(&mut progress.is_interrupted);
+        match ranges.get_mut(progress.open_range as usize) {
+            Some(open)
+                if !is_interrupted
+                    && (open.form, open.expression) == (form, expression)
+                    && places[open.places.range()] == *found =>
+            {
+                return;
+            }
+            Some(open) => open.to = at,
+            None => self.open_count += 1,
         }
-        progress.is_entry_constant |= is_constant;
+        progress.is_entry_constant |=
+            self.in_entry_block & found.iter().all(|place| matches!(place, Place::Constant(_)));
         progress.open_range = ranges.len() as u32;
         ranges.push(Range {
             variable,
             from: at,
             to: Point::before(self.solution.function.inst_count()),
             form,
-            is_in_frame,
+            is_in_frame: found
+                .iter()
+                .any(|place| matches!(place, Place::Slot { .. } | Place::Address(_))),
             expression,
-            places: Span { start: first_place as u32, end: places.len() as u32 },
+            places: Span::append(places, found.iter().copied()),
         });
     }
 
-    /// Adds a place for each of a variable's operands, and gives its form and expression if there is one for all.
-    #[inline]
-    fn find_places(&mut self, tracking: &Tracking) -> Option<(Form, Expression)> {
-        let Solution { program, values, .. } = self.solution;
-        let mut shape = tracking.shape?;
-        if self.sweep.current[tracking.first_item.index()] == Value::UNKNOWN {
-            return None;
+    /// Clears the rest of each register that has no name for just the operand's bytes.
+    #[inline(always)]
+    fn masked(&mut self, expression: Expression, parts: &[Part], places: &[Place]) -> Expression {
+        if parts.iter().all(|part| part.width >= Width::WORD) {
+            return expression;
         }
-        if tracking.has_shape_item {
-            let Definition::Shape(id) = values[self.sweep.current[tracking.shape_item().index()]]
-            else {
-                return None;
-            };
-            shape = id;
-        }
-        let shape = &program.variables.shapes[shape];
-        let parts = program.variables.parts(shape);
-        for (operand, &part) in parts.iter().enumerate() {
-            let place = self.find_place(
-                tracking,
-                shape,
-                tracking.operand_item(operand),
-                part,
-                parts.len() == 1,
-            )?;
-            self.locations.places.push(place);
-        }
-        let expression = match shape.form {
-            Form::Plain => shape.expression,
-            _ => self.masked(shape.expression, parts),
-        };
-        Some((shape.form, expression))
+        self.mask_narrow(expression, parts, places)
     }
 
-    /// Clears the rest of each register, among the latest places, that has no name for just the operand's bytes.
-    fn masked(&mut self, expression: Expression, parts: &[Part]) -> Expression {
-        let (target, ops) = (self.solution.function.target(), &mut self.sweep.ops);
-        let Locations { places, expressions, .. } = &mut *self.locations;
-        let places = &places[places.len() - parts.len()..];
+    #[inline(never)]
+    fn mask_narrow(
+        &mut self,
+        expression: Expression,
+        parts: &[Part],
+        places: &[Place],
+    ) -> Expression {
+        let (target, ops) = (self.solution.function.target(), &mut *self.ops);
+        let expressions = &mut self.locations.expressions;
         let mask = |operand: usize| {
             let (Place::Register(reg) | Place::EntryValue(reg)) = places[operand] else {
                 return None;
@@ -133,7 +188,7 @@ impl Walk<'_> {
     }
 
     /// A constant or an address lasts longest, so it comes first. An entry value comes last, since a debugger often cannot recover it.
-    #[inline]
+    #[inline(always)]
     fn find_place(
         &mut self,
         tracking: &Tracking,
@@ -143,18 +198,18 @@ impl Walk<'_> {
         is_only_operand: bool,
     ) -> Option<Place> {
         let Solution { function, values, classes, .. } = self.solution;
-        let value = self.sweep.current[operand.index()];
+        let value = self.items[operand.index()].value;
         if value == Value::UNKNOWN {
             return None;
         }
-        let definition = values[classes.of(value, part.reach())];
-        let is_word = part.reach() <= Width::WORD;
+        let definition = values[classes.of(value, part.reach)];
+        let is_word = part.reach <= Width::WORD;
         match definition {
             // llc cannot describe memory at a constant address.
             Definition::Constant(number)
                 if is_word && !(shape.form == Form::Memory && is_only_operand) =>
             {
-                self.sweep.watchers.remove(operand.index());
+                self.watchers.remove(operand.index());
                 return Some(constant_place(function, tracking, shape.form, part, number));
             }
             Definition::Literal(literal) => {
@@ -174,12 +229,17 @@ impl Walk<'_> {
             _ if shape.reads_memory && self.may_dangle(operand) => return None,
             _ => {}
         }
-        if let Some((cell, place)) =
-            self.best_holder(self.sweep.chosen[operand.index()], value, part, shape.form)
+        if let Some(Holder { cell, reg, bytes }) =
+            self.best_holder(self.items[operand.index()].chosen, value, part, shape.form)
         {
-            self.sweep.chosen[operand.index()] = cell;
+            self.items[operand.index()].chosen = cell;
             self.watch(operand, Watched::Cell(cell));
-            return Some(place);
+            return Some(match self.solution.program.slots.get(cell) {
+                Some(slot) => {
+                    Place::Slot { address: slot.address.plus(part.offset.into())?, bytes }
+                }
+                None => Place::Register(reg),
+            });
         }
         self.watch(operand, Watched::Missing(self.narrowest[value.index()]));
         match definition {
@@ -194,7 +254,7 @@ impl Walk<'_> {
     #[cold]
     fn may_dangle(&mut self, operand: Item) -> bool {
         let Some(local) = self.solution.program.lowest_local else { return false };
-        self.sweep.may_dangle.push(self.sweep.owners[operand.index()]);
+        self.may_dangle.push(self.items[operand.index()].owner);
         !self.is_within_reach(local, true)
     }
 
@@ -208,41 +268,51 @@ impl Walk<'_> {
     }
 
     /// Stays with the last choice while it holds. Otherwise a slot outlasts a callee-saved register, and that any other.
-    #[inline]
-    fn best_holder(
-        &self,
-        last: Item,
-        value: Value,
-        part: Part,
-        form: Form,
-    ) -> Option<(Item, Place)> {
+    #[inline(always)]
+    fn best_holder(&self, last: Item, value: Value, part: Part, form: Form) -> Option<Holder> {
         if last != NO_CELL
-            && let Some(place) = self.place_in(last, value, part, form)
+            && let Some(holder) = self.holder(last, value, part, form)
         {
-            return Some((last, place));
+            return Some(holder);
         }
         let (mut best, mut best_is_preserved) = (None, false);
-        for cell in self.sweep.holders.members(self.narrowest[value.index()].index()).map(Item::new)
-        {
-            let is_slot = self.solution.program.slots.get(cell).is_some();
+        for cell in self.holders.members(self.narrowest[value.index()].index()).map(Item::new) {
+            let is_slot = cell.index() >= self.root_count;
             if (is_slot || !best_is_preserved)
-                && let Some(place) = self.place_in(cell, value, part, form)
+                && let Some(holder) = self.holder(cell, value, part, form)
             {
-                best = Some((cell, place));
+                best = Some(holder);
                 if is_slot {
                     break;
                 }
-                best_is_preserved = self.sweep.callee_saved & bit(RootReg(cell.0 as u8)) != 0;
+                best_is_preserved = self.callee_saved.has(cell);
             }
         }
         best
     }
 
-    /// The place of `part` of `value` in a register or slot, if it is there.
+    /// How `part` of `value` is read from a register or slot, if it is there.
     #[inline(always)]
-    fn place_in(&self, cell: Item, value: Value, part: Part, form: Form) -> Option<Place> {
+    fn holder(&self, cell: Item, value: Value, part: Part, form: Form) -> Option<Holder> {
+        let held = self.items[cell.index()].value;
+        if (held == value) & (cell.index() < self.root_count) {
+            return self.register_holder(cell, part);
+        } else if held == Value::UNKNOWN {
+            return None;
+        }
+        self.unusual_holder(cell, value, part, form)
+    }
+
+    #[inline(always)]
+    fn register_holder(&self, cell: Item, part: Part) -> Option<Holder> {
+        Some(Holder { cell, reg: self.register(RootReg(cell.0 as u8), part)?, bytes: 0 })
+    }
+
+    /// The same for a slot, or a register whose value differs at some width.
+    #[inline(never)]
+    fn unusual_holder(&self, cell: Item, value: Value, part: Part, form: Form) -> Option<Holder> {
         let Solution { program, values, classes, .. } = self.solution;
-        let held = self.sweep.current[cell.index()];
+        let held = self.items[cell.index()].value;
         let is_same_at =
             |width| held == value || classes.of(held, width) == classes.of(value, width);
         // The low half of a zero-extended value is as good as all of it.
@@ -254,32 +324,31 @@ impl Walk<'_> {
         };
         let Some(slot) = program.slots.get(cell) else {
             let is_there =
-                is_same_at(part.reach()) || (has_low_half() && values.is_upper_half_zero(held));
-            return is_there
-                .then(|| self.register(RootReg(cell.0 as u8), part).map(Place::Register))?;
+                is_same_at(part.reach) || (has_low_half() && values.is_upper_half_zero(held));
+            return is_there.then(|| self.register_holder(cell, part))?;
         };
-        let bytes = if slot.bytes >= part.reach().bytes() && is_same_at(part.reach()) {
+        let bytes = if slot.bytes >= part.reach.bytes() && is_same_at(part.reach) {
             part.width.bytes()
         } else if slot.bytes >= 4 && form != Form::Memory && has_low_half() {
             4
         } else {
             return None;
         };
-        let address = slot.address.plus(part.offset.into())?;
-        let base = address.base as usize;
-        (slot.address.offset >= self.frame.floors[base]).then_some(Place::Slot { address, bytes })
+        let is_alive = slot.address.offset >= self.frame.floors[slot.address.base as usize];
+        is_alive.then_some(Holder { cell, reg: PhysReg::NONE, bytes })
     }
 
-    #[inline]
+    #[inline(always)]
     fn register(&self, root: RootReg, part: Part) -> Option<PhysReg> {
         match part.offset {
-            0 => self.sweep.low_registers[root.index()][usize::from(part.width.0)],
+            0 => self.low_registers[root.index()][usize::from(part.width.0)],
             _ => narrowest_register(self.solution.function.target(), root, part),
         }
     }
 }
 
 /// The narrowest register that has these bytes of `root`.
+#[cold]
 pub(super) fn narrowest_register(target: &Target, root: RootReg, part: Part) -> Option<PhysReg> {
     let fits = |own: RegPart| own.offset == part.offset && own.bytes >= part.width.bytes();
     target

@@ -5,70 +5,60 @@
 
 mod spelling;
 
-use mirecs_engine::ir::{Function, InstFlags, InstRow, Rewrite};
-use mirecs_engine::table::{Id, ids_in, refill};
-use mirecs_engine::target::Opcode;
+use std::hint::select_unpredictable;
+
+use mirecs_engine::ir::{DebugRow, Function, Inst, Restatement};
+use mirecs_engine::table::Id;
 
 use super::locations::{Anchors, Locations, Place, Point, Range};
-use super::sweep::next_real;
+use super::outline::next_stop;
 use spelling::Speller;
 
-/// The ranges that cover the current instruction, in no order.
+/// The ranges that have been stated and may not have ended.
 #[derive(Debug, Default)]
-struct Open {
-    ranges: Vec<u32>,
-    /// What states each of them.
-    rows: Vec<InstRow>,
-    /// For each range, its index in those two.
-    positions: Vec<u32>,
+struct Stated {
+    rows: Vec<DebugRow>,
+    /// The end of each, and its row of the ranges.
+    ranges: Vec<(Point, u32)>,
+    /// None ends before this.
+    first_end: Point,
 }
 
-impl Open {
-    const ABSENT: u32 = u32::MAX;
-
+impl Stated {
+    /// As `retain`, with no branch on each range.
     #[inline]
-    fn insert(&mut self, range: usize, row: InstRow) {
-        self.positions[range] = self.ranges.len() as u32;
-        self.ranges.push(range as u32);
-        self.rows.push(row);
-    }
-
-    #[inline]
-    fn remove(&mut self, range: usize) {
-        let position = self.positions[range];
-        if let Some(&last) = self.ranges.last().filter(|_| position != Self::ABSENT) {
-            self.positions[last as usize] = position;
-            self.ranges.swap_remove(position as usize);
-            self.rows.swap_remove(position as usize);
+    fn drop_ended(&mut self, now: Point) {
+        if self.first_end > now {
+            return;
         }
+        let (rows, mut kept, mut first_end) = (&mut self.rows[..], 0, Point::NEVER);
+        let ranges = &mut self.ranges[..rows.len()];
+        for index in 0..rows.len() {
+            let (to, _) = ranges[index];
+            (rows[kept], ranges[kept]) = (rows[index], ranges[index]);
+            kept += usize::from(to > now);
+            first_end = first_end.min(select_unpredictable(to > now, to, Point::NEVER));
+        }
+        self.rows.truncate(kept);
+        self.ranges.truncate(kept);
+        self.first_end = first_end;
     }
 }
 
 /// Scratch memory for writing [`Locations`] into functions.
 #[derive(Debug, Default)]
 pub struct DebugValueInserter {
-    rewrite: Rewrite,
+    output: Restatement,
     speller: Speller,
-    open: Open,
+    stated: Stated,
 }
 
 /// How far the view has got in each list of the locations.
 #[derive(Default)]
 struct Cursor {
     range: usize,
-    ended: usize,
     blank: usize,
     anchors: usize,
-}
-
-impl Cursor {
-    /// The row of the next instruction before which something happens.
-    fn next_row(&self, locations: &Locations) -> usize {
-        let row = |point: Option<Point>| point.map_or(usize::MAX, |point| point.inst().index());
-        let range = row(locations.ranges.get(self.range).map(|range| range.from));
-        let blank = row(locations.blanks.get(self.blank).map(|blank| blank.at));
-        range.min(blank).min(row(locations.anchors.get(self.anchors).map(|&(at, _)| at)))
-    }
 }
 
 impl DebugValueInserter {
@@ -78,97 +68,87 @@ impl DebugValueInserter {
         if locations.variables.is_empty() {
             return;
         }
-        self.speller.reset(locations);
-        self.open.ranges.clear();
-        self.open.rows.clear();
-        refill(&mut self.open.positions, locations.ranges.len(), Open::ABSENT);
-        self.rewrite
+        self.speller.reset(function, locations);
+        self.stated.drop_ended(Point::NEVER);
+        self.output
             .reserve(function.inst_count() + locations.ranges.len() + locations.restatements);
         let mut cursor = Cursor::default();
         for block in function.blocks() {
             let rows = function.inst_range(block);
-            self.rewrite.begin(block);
-            let first = next_real(function, rows.start, rows.end);
-            let (mut kept, mut row) = (rows.start, first);
+            let first = next_stop(function, rows.clone());
+            let mut row = first;
             while row < rows.end {
-                self.keep(function, kept..row);
-                self.state(function, locations, &mut cursor, Point::inside(row), row == first);
-                kept = row;
-                row = next_real(function, cursor.next_row(locations).min(rows.end), rows.end);
+                let moves = locations.anchors[cursor.anchors..].iter();
+                let passed = moves.take_while(|&&(at, _)| at <= Point::inside(row)).count();
+                let next_move = locations.anchors.get(cursor.anchors + passed);
+                let end = next_move.map_or(usize::MAX, |(at, _)| at.inst().index());
+                let end = next_stop(function, end.min(row + Restatement::STRIDE)..rows.end);
+                self.state(function, locations, &mut cursor, row..end, passed, row == first);
+                self.output.reach(function, end);
+                row = end;
             }
-            self.keep(function, kept..rows.end);
         }
-        function.apply(&mut self.rewrite);
+        self.output.apply_to(function);
         if locations.covers_frame_variables {
             function.frame.variables.clear();
         }
     }
 
-    /// Keeps all but the `DBG_VALUE`s.
-    #[inline]
-    fn keep(&mut self, function: &Function, rows: std::ops::Range<usize>) {
-        for inst in ids_in(rows) {
-            let is_bundled = || function.flags(inst).intersects(InstFlags::BUNDLED_WITH_PREVIOUS);
-            if !matches!(function.opcode(inst), Opcode::DBG_VALUE | Opcode::DBG_VALUE_LIST)
-                || is_bundled()
-            {
-                self.rewrite.place(function.row(inst));
-            }
-        }
-    }
-
-    /// Says what has changed up to `now`, a point inside the instruction that comes next.
+    /// Says what changes in `rows`, part of one block. The anchors make `moves` before the first, and none after.
     #[inline]
     fn state(
         &mut self,
         function: &mut Function,
         locations: &Locations,
         cursor: &mut Cursor,
-        now: Point,
+        rows: std::ops::Range<usize>,
+        moves: usize,
         starts_block: bool,
     ) {
-        // Blanks come first: one for a fragment would end a range of an overlapping one that starts here.
-        for blank in locations.blanks[cursor.blank..].iter().take_while(|blank| blank.at <= now) {
+        let Self { speller, stated, output } = self;
+        let (first, now, end) =
+            (Inst::new(rows.start), Point::inside(rows.start), Point::before(rows.end));
+        // Blanks come first: one for a fragment would end a range of an overlapping one that starts with it.
+        for blank in locations.blanks[cursor.blank..].iter().take_while(|blank| blank.at < end) {
             cursor.blank += 1;
-            if !starts_block || blank.outlasts_block {
-                self.rewrite.place(self.speller.blank(function, locations, blank.variable));
+            if !starts_block | (blank.at > now) {
+                output.add(blank.at.inst(), speller.blank(function, locations, blank.variable));
+            } else if blank.outlasts_block {
+                output.add_run(first, &[speller.blank(function, locations, blank.variable)]);
             }
         }
         let old = &locations.anchors[cursor.anchors.saturating_sub(1)].1;
-        let moved =
-            locations.anchors[cursor.anchors..].iter().take_while(|&&(at, _)| at <= now).count();
-        cursor.anchors += moved;
+        cursor.anchors += moves;
         let anchors = &locations.anchors[cursor.anchors - 1].1;
-        if starts_block || moved != 0 {
-            let has_ended = |&&range: &&u32| locations.ranges[range as usize].to <= now;
-            for &range in locations.ended[cursor.ended..].iter().take_while(has_ended) {
-                cursor.ended += 1;
-                self.open.remove(range as usize);
-            }
+        if starts_block || moves != 0 {
+            stated.drop_ended(now);
         }
-        if moved != 0 {
-            for (&range, row) in self.open.ranges.iter().zip(&mut self.open.rows) {
+        if moves != 0 {
+            for (row, &(_, range)) in stated.rows.iter_mut().zip(&stated.ranges) {
                 let range = &locations.ranges[range as usize];
                 if range.is_in_frame {
                     if old != anchors {
-                        *row = self.speller.location(function, locations, range, anchors);
+                        *row = speller.location(function, locations, range, anchors);
                     }
                     if !starts_block
                         && (old != anchors || !is_steady(function, locations, range, anchors))
                     {
-                        self.rewrite.place(*row);
+                        output.add(first, *row);
                     }
                 }
             }
         }
         if starts_block {
-            self.rewrite.place_all(&self.open.rows);
+            output.add_run(first, &stated.rows);
         }
-        for range in locations.ranges[cursor.range..].iter().take_while(|range| range.from <= now) {
-            if range.to > now {
-                let row = self.speller.location(function, locations, range, anchors);
-                self.open.insert(cursor.range, row);
-                self.rewrite.place(row);
+        for range in locations.ranges[cursor.range..].iter().take_while(|range| range.from < end) {
+            let inst = range.from.inst();
+            if range.to > Point::inside(inst.index()) {
+                let row = speller.location(function, locations, range, anchors);
+                output.add(inst, row);
+                stated.rows.push(row);
+                stated.ranges.push((range.to, cursor.range as u32));
+                stated.first_end = stated.first_end.min(range.to);
             }
             cursor.range += 1;
         }

@@ -1,68 +1,44 @@
 //! Spells one location as a `DBG_VALUE` or `DBG_VALUE_LIST`.
 
+use hashbrown::HashMap;
 use mirecs_engine::debug::{DebugLoc, Expression, Location as SourceLocation, Op, dw};
-use mirecs_engine::ir::{Function, InstRow, Operand};
-use mirecs_engine::table::{Id, refill};
+use mirecs_engine::ir::{DebugRow, Function, Operand};
+use mirecs_engine::table::Id;
 use mirecs_engine::target::{Opcode, PhysReg, RegPart};
+use rustc_hash::FxBuildHasher;
 
 use crate::live_debug_values::locations::{
-    Anchors, Form, FrameAddress, Location, Locations, Place, Range, TrackedVariable, VariableId,
+    Anchors, Form, FrameAddress, Location, Locations, Place, Range, VariableId,
 };
 
-/// What every debug instruction of one variable has in common.
+/// All of a `DBG_VALUE` but its variable.
 #[derive(Clone, Copy, Debug)]
-struct Heading {
-    loc: DebugLoc,
-    /// The expression with nothing but its fragment.
-    fragment: Expression,
-    blank: Option<InstRow>,
+struct Spelt {
+    value: Operand,
+    is_indirect: bool,
+    expression: Expression,
 }
 
-impl Heading {
-    #[inline(never)]
-    fn new(function: &mut Function, variable: &TrackedVariable) -> Self {
-        let fragment = variable.fragment.map_or_else(Expression::default, |fragment| {
-            function.expressions.intern(&[fragment.op()])
-        });
-        // llc judges a location against the scope of its instruction, so that must be the variable's.
-        let declared_in = function.metadata.variable(variable.node).map(|declared| declared.scope);
-        let loc = match declared_in.filter(|&scope| {
-            function.location(variable.assigned_at).is_none_or(|location| location.scope != scope)
-        }) {
-            Some(scope) => function
-                .inline_locations
-                .intern(SourceLocation {
-                    scope,
-                    inlined_at: variable.inlined_at,
-                    ..Default::default()
-                })
-                .into(),
-            None => variable.assigned_at,
-        };
-        Self { loc, fragment, blank: None }
-    }
-}
+/// All that decides the spelling of a location with one place in a register or the frame, packed for quick hashing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Question([u64; 3]);
 
 #[derive(Debug, Default)]
 pub(super) struct Speller {
-    headings: Vec<Option<Heading>>,
+    /// By fragment, the expression with nothing else.
+    fragments: Vec<Expression>,
+    answers: HashMap<Question, Spelt, FxBuildHasher>,
     ops: Vec<Op>,
     operands: Vec<Operand>,
 }
 
 impl Speller {
-    pub(super) fn reset(&mut self, locations: &Locations) {
-        refill(&mut self.headings, locations.variables.len(), None);
-    }
-
-    #[inline(always)]
-    fn heading(
-        &mut self,
-        function: &mut Function,
-        variable: &TrackedVariable,
-        id: VariableId,
-    ) -> &mut Heading {
-        self.headings[id.index()].get_or_insert_with(|| Heading::new(function, variable))
+    pub(super) fn reset(&mut self, function: &mut Function, locations: &Locations) {
+        self.answers.clear();
+        self.fragments.clear();
+        self.fragments.extend(locations.fragments.iter().map(|fragment| {
+            function.expressions.intern(fragment.map(|fragment| fragment.op()).as_slice())
+        }));
     }
 
     /// Says that a variable has no location.
@@ -72,46 +48,70 @@ impl Speller {
         function: &mut Function,
         locations: &Locations,
         id: VariableId,
-    ) -> InstRow {
-        let variable = locations.variable(id);
-        let Heading { loc, fragment, blank } = self.heading(function, variable, id);
-        *blank.get_or_insert_with(|| {
-            function
-                .new_debug_value(Operand::NO_REG, false, variable.node, *fragment)
-                .with_location(*loc)
-        })
+    ) -> DebugRow {
+        let expression = self.fragments[locations.declarations[id.index()].fragment.index()];
+        let nothing = Spelt { value: Operand::NO_REG, is_indirect: false, expression };
+        debug_value(function, locations, id, nothing)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn location(
         &mut self,
         function: &mut Function,
         locations: &Locations,
         range: &Range,
         anchors: &Anchors,
-    ) -> InstRow {
-        let (variable, location) = (locations.variable(range.variable), locations.location(range));
-        let Heading { loc, fragment, .. } = *self.heading(function, variable, range.variable);
-        let row = match (location.form, location.places) {
-            (Form::Plain, &[Place::Register(reg)]) => {
-                function.new_debug_value(Operand::read(reg), false, variable.node, fragment)
+    ) -> DebugRow {
+        let id = range.variable;
+        let expression = self.fragments[locations.declarations[id.index()].fragment.index()];
+        let plain = |value| Spelt { value, is_indirect: false, expression };
+        // A plain location has one place.
+        match (range.form, locations.places[range.places.start as usize]) {
+            (Form::Plain, Place::Register(reg)) => {
+                debug_value(function, locations, id, plain(Operand::read(reg)))
             }
-            (Form::Plain, &[Place::Constant(number)]) => {
-                function.new_debug_value(Operand::Imm(number), false, variable.node, fragment)
+            (Form::Plain, Place::Constant(number)) => {
+                debug_value(function, locations, id, plain(Operand::Imm(number)))
             }
-            _ => self.in_general(function, variable, location, anchors),
-        };
-        row.with_location(loc)
+            _ => self.with_expression(function, locations, range, anchors),
+        }
     }
 
     #[inline(never)]
-    fn in_general(
+    fn with_expression(
         &mut self,
         function: &mut Function,
-        variable: &TrackedVariable,
-        location: Location,
+        locations: &Locations,
+        range: &Range,
         anchors: &Anchors,
-    ) -> InstRow {
+    ) -> DebugRow {
+        let id = range.variable;
+        let question = Question::of(locations, range, anchors);
+        if let Some(&spelt) = question.and_then(|question| self.answers.get(&question)) {
+            return debug_value(function, locations, id, spelt);
+        }
+        match self.spell(function, locations, range, anchors) {
+            Some(spelt) => {
+                question.map(|question| self.answers.insert(question, spelt));
+                debug_value(function, locations, id, spelt)
+            }
+            None => function
+                .new_row(Opcode::DBG_VALUE_LIST, &self.operands)
+                .with_location(source_location(function, locations, id))
+                .into(),
+        }
+    }
+
+    /// Gives nothing for a location that takes a `DBG_VALUE_LIST`, whose operands it leaves in `self`.
+    fn spell(
+        &mut self,
+        function: &mut Function,
+        locations: &Locations,
+        range: &Range,
+        anchors: &Anchors,
+    ) -> Option<Spelt> {
+        let (variable, location) = (locations.variable(range.variable), locations.location(range));
+        let bits = locations.declarations[range.variable.index()].bits;
         let first = [Op::with(dw::LLVM_ARG, 0)];
         let expression = if location.form == Form::Plain { &first } else { location.expression };
         let is_list = location.places.len() > 1 || expression[0].code != dw::LLVM_ARG;
@@ -127,12 +127,12 @@ impl Speller {
                 continue;
             }
             let operand = match location.places[op.args[0] as usize] {
-                Place::Register(reg) => self.register(function, variable, location, reg),
+                Place::Register(reg) => self.register(function, bits, location, reg),
                 Place::Constant(number) => Operand::Imm(number),
                 Place::Literal(literal) => Operand::Literal(literal),
                 Place::EntryValue(reg) => {
                     self.ops.push(Op::with(dw::LLVM_ENTRY_VALUE, 1));
-                    self.register(function, variable, location, reg)
+                    self.register(function, bits, location, reg)
                 }
                 Place::Address(address) => {
                     form = if form == Form::Plain { Form::Computed } else { form };
@@ -140,7 +140,7 @@ impl Speller {
                 }
                 Place::Slot { address, bytes } => {
                     let anchor = self.reach(address, anchors);
-                    if form == Form::Plain && !is_wider_than(function, variable, bytes) {
+                    if form == Form::Plain && !is_wider_than(bits, bytes) {
                         form = Form::Memory;
                     } else {
                         form = if form == Form::Plain { Form::Computed } else { form };
@@ -162,16 +162,9 @@ impl Speller {
         }
         self.ops.extend(variable.fragment.map(|fragment| fragment.op()));
         let expression = function.expressions.intern(&self.ops);
-        if !is_list {
-            return function.new_debug_value(
-                self.operands[2],
-                form == Form::Memory,
-                variable.node,
-                expression,
-            );
-        }
         self.operands[1] = Operand::Expression(expression);
-        function.new_row(Opcode::DBG_VALUE_LIST, &self.operands)
+        let is_indirect = form == Form::Memory;
+        (!is_list).then(|| Spelt { value: self.operands[2], is_indirect, expression })
     }
 
     /// The operand for a register. In an expression that is one with a DWARF number, with the bytes around `reg` cleared.
@@ -180,7 +173,7 @@ impl Speller {
     fn register(
         &mut self,
         function: &Function,
-        variable: &TrackedVariable,
+        variable_bits: u32,
         location: Location,
         reg: PhysReg,
     ) -> Operand {
@@ -217,7 +210,7 @@ impl Speller {
             }
             ops => {
                 location.form == Form::Computed
-                    && !is_wider_than(function, variable, bytes)
+                    && !is_wider_than(variable_bits, bytes)
                     && ops.iter().all(carries_only_upwards)
             }
         };
@@ -236,10 +229,63 @@ impl Speller {
     }
 }
 
-/// Whether a debugger that found the variable in a slot of `bytes` would read past the slot.
-fn is_wider_than(function: &Function, variable: &TrackedVariable, bytes: u8) -> bool {
-    let declared =
-        || function.metadata.variable(variable.node).map_or(0, |declared| declared.bits.into());
-    bytes <= 8
-        && variable.fragment.map_or_else(declared, |fragment| fragment.bits) > 8 * u64::from(bytes)
+impl Question {
+    #[inline]
+    fn of(locations: &Locations, range: &Range, anchors: &Anchors) -> Option<Self> {
+        let in_frame = |address: FrameAddress| {
+            let anchor = anchors[address.base as usize]?;
+            Some((anchor.reg, address.offset.checked_sub(anchor.offset)?))
+        };
+        let (kind, (reg, offset)) = match locations.places[range.places.range()] {
+            [Place::Register(reg)] => (0, (reg, 0)),
+            [Place::EntryValue(reg)] => (1, (reg, 0)),
+            [Place::Address(address)] => (2, in_frame(address)?),
+            [Place::Slot { address, bytes }] => (3 + u16::from(bytes), in_frame(address)?),
+            _ => return None,
+        };
+        let declaration = &locations.declarations[range.variable.index()];
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        Some(Self([
+            pair(offset as u32, u32::from(kind) << 16 | u32::from(reg.0)),
+            pair(range.expression.0, declaration.fragment.0),
+            pair(range.form as u32, declaration.bits.min(WIDER_THAN_ANY)),
+        ]))
+    }
+}
+
+#[inline(always)]
+fn debug_value(
+    function: &mut Function,
+    locations: &Locations,
+    id: VariableId,
+    spelt: Spelt,
+) -> DebugRow {
+    let Spelt { value, is_indirect, expression } = spelt;
+    function
+        .new_debug_value(value, is_indirect, locations.variable(id).node, expression)
+        .with_location(source_location(function, locations, id))
+        .into()
+}
+
+/// llc judges a location against the scope of its instruction, so that must be the variable's.
+#[inline(always)]
+fn source_location(function: &mut Function, locations: &Locations, id: VariableId) -> DebugLoc {
+    let (variable, declaration) = (locations.variable(id), &locations.declarations[id.index()]);
+    if declaration.is_assigned_in_scope {
+        return variable.assigned_at;
+    }
+    std::hint::cold_path();
+    let (scope, inlined_at) = (declaration.scope, variable.inlined_at);
+    function
+        .inline_locations
+        .intern(SourceLocation { scope, inlined_at, ..Default::default() })
+        .into()
+}
+
+/// A size in bits from which on [`is_wider_than`] gives the same answers.
+const WIDER_THAN_ANY: u32 = 65;
+
+/// Whether a debugger that found a variable of `bits` in a slot of `bytes` would read past the slot.
+fn is_wider_than(bits: u32, bytes: u8) -> bool {
+    bytes <= 8 && bits > 8 * u32::from(bytes)
 }
