@@ -109,7 +109,11 @@ impl Program {
     pub fn clear(&mut self) {
         self.pools.clear();
         self.functions.clear();
-        (self.metadata, self.shared) = Default::default();
+        self.shared = SharedDebug::default();
+        match Arc::get_mut(&mut self.metadata) {
+            Some(metadata) => metadata.clear(),
+            None => self.metadata = Arc::default(),
+        }
     }
 
     /// Starts a function, in its entry block.

@@ -100,6 +100,7 @@ impl Workers {
                 let slots = &mut slots[..chunk.len()];
                 worker.run(pipeline, batch, &mut scratch, chunk, slots);
             });
+            worker.release_metadata();
         };
         if let [own, others @ ..] = &mut self.workers[..threads] {
             thread::scope(|scope| {

@@ -45,6 +45,12 @@ impl Worker {
         &self.world.resource::<Stopwatch>().timings
     }
 
+    /// Lets go of the batch's metadata, so that its owner can reuse or free it.
+    pub(super) fn release_metadata(&mut self) {
+        let none = Arc::default();
+        self.spare_functions.iter_mut().for_each(|spare| spare.metadata = Arc::clone(&none));
+    }
+
     /// Fills one slot for each function of `chunk`, whatever panics.
     pub(super) fn run<B: Batch>(
         &mut self,

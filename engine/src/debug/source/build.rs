@@ -79,9 +79,30 @@ pub enum SourceError {
     TooLarge,
 }
 
+const FIRST_UNIT: Unit =
+    Unit { file: File::NONE, language: Some(gimli::DW_LANG_C11), producer: Str::EMPTY };
+
 type Built<T = Node> = Result<T, SourceError>;
 
 impl Metadata {
+    /// Forgets everything, and keeps most of the memory.
+    pub(crate) fn clear(&mut self) {
+        let Self { strings, nodes, numbers, ops, source, variables_by_scope } = self;
+        strings.clear();
+        nodes.clear();
+        numbers.clear();
+        ops.clear();
+        variables_by_scope.take();
+        if let Some(Source { strings, unit, files, rows, declarations, lists }) = source.get_mut() {
+            *unit = FIRST_UNIT;
+            strings.clear();
+            files.clear();
+            rows.clear();
+            declarations.clear();
+            lists.clear();
+        }
+    }
+
     /// Adds a source file. The first one is the compile unit's.
     pub fn add_file(&mut self, directory: &str, name: &str) -> File {
         let source = self.source_mut();
@@ -263,10 +284,7 @@ impl Metadata {
     }
 
     fn source_mut(&mut self) -> &mut Source {
-        self.source.get_or_init(|| {
-            let unit = Unit { language: Some(gimli::DW_LANG_C11), ..Unit::default() };
-            Source { unit, ..Source::default() }
-        });
+        self.source.get_or_init(|| Source { unit: FIRST_UNIT, ..Source::default() });
         self.source.get_mut().expect("it has just been set")
     }
 
