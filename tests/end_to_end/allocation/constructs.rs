@@ -97,6 +97,28 @@ fn a_phi_that_only_a_variable_wants_has_a_location() {
 }
 
 #[test]
+fn a_single_pass_stores_a_result_straight_to_its_phi() {
+    let function = compiled(X86, Algorithm::SinglePass, |f| {
+        let (x, [head, body, exit]) = (f.argument(Ty::I64), [f.label(), f.label(), f.label()]);
+        let count = f.phi(head, Ty::I64);
+        f.pass(count, x);
+        f.begin(head);
+        f.inst("TEST64rr", (count, count));
+        f.inst("JCC_1", (exit, 4));
+        f.begin(body);
+        let less = f.value("DEC64r", count);
+        f.pass(count, less);
+        f.inst("JMP_1", head);
+        f.begin(exit);
+        f.ret(&[]);
+    });
+    let code = code(&function);
+    let count = |opcode| code.iter().filter(|inst| inst.contains(opcode)).count();
+    // One store for each edge to the PHI, and one load at the head.
+    assert_eq!([count("MOV64mr"), count("MOV64rm")], [2, 1], "{code:#?}");
+}
+
+#[test]
 fn a_variable_that_is_given_a_physical_register_follows_its_value() {
     for algorithm in ALGORITHMS {
         let function = compiled(X86, algorithm, |f| {

@@ -2,13 +2,15 @@
 
 use std::num::NonZeroUsize;
 
-use mirecs::builder::{Program, Scalar, implicit};
+use mirecs::builder::{LiveIns, Program, Scalar, implicit};
 use mirecs::ecs::{self as bevy_ecs, prelude::*};
 use mirecs::engine::ir::Function;
 use mirecs::engine::target::{Arch, Triple};
 use mirecs::systems::encode::Code;
 use mirecs::systems::live_debug_values::{Locations, Place};
 use mirecs::{Built, Emit, Pass, Pipeline, Stage, Workers};
+
+use mirecs_tests::toy;
 
 use super::{add_constant, add_invalid};
 
@@ -34,6 +36,53 @@ fn each_function_gets_its_own_result_on_any_number_of_threads() {
                 3 => assert_eq!(result.unwrap_err().reports[0].function, format!("f{index}")),
                 _ => assert_eq!(result.unwrap(), [0x48, 0xc7, 0xc0, index, 0, 0, 0, 0xc3]),
             }
+        }
+    }
+}
+
+#[test]
+fn a_cleared_program_is_as_good_as_new() {
+    let add = |program: &mut Program, seed| {
+        toy::lower(&toy::parse(&toy::random_source(seed)).unwrap(), "p.toy", program).unwrap();
+    };
+    let [mut new, mut reused] = [Triple::X86_64_LINUX; 2].map(Program::new);
+    add(&mut reused, 1);
+    reused.set_language(mirecs::engine::debug::dwarf::DW_LANG_Rust, "earlier");
+    reused.clear();
+    add(&mut reused, 2);
+    add(&mut new, 2);
+    assert_eq!(reused.to_mir(), new.to_mir());
+}
+
+#[test]
+fn a_register_is_live_in_wherever_it_is_read_before_it_is_written() {
+    let bodies: [&[(&str, &[&str])]; 3] = [
+        &[("MOV64rr", &["$rax", "$rdi"]), ("ADD64rr", &["$rax", "$rax", "$rax"])],
+        &[("MOV64rr", &["$rcx", "$rdi"]), ("ADD64rr", &["$rax", "$rax", "$rcx"])],
+        &[("MOV32rr", &["$eax", "$esi"]), ("ADC64rr", &["$rax", "$rax", "$rax"])],
+    ];
+    for (body, split) in bodies.into_iter().flat_map(|body| (0..3).map(move |split| (body, split)))
+    {
+        let mut program = Program::new(Triple::X86_64_LINUX);
+        let mut f = program.function("f");
+        for (index, &(opcode, operands)) in body.iter().enumerate() {
+            if index == split {
+                let label = f.label();
+                f.begin(label);
+            }
+            f.inst(opcode, operands);
+        }
+        f.inst("RET64", implicit("$rax"));
+        f.finish().unwrap();
+        let loaded = program.to_functions().remove(0);
+        let mut solved = loaded.clone();
+        LiveIns::default().fill(&mut solved);
+        for block in loaded.blocks() {
+            assert_eq!(
+                loaded.block_live_ins(block),
+                solved.block_live_ins(block),
+                "{body:?}, {split}"
+            );
         }
     }
 }
