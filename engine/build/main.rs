@@ -8,6 +8,7 @@ mod description;
 mod output;
 mod recipes;
 mod roots;
+mod sets;
 mod tables;
 mod x86_forms;
 
@@ -59,6 +60,7 @@ fn build(
     describe(&mut rules);
     let fields = tables::fields(&description, &output)
         + &roots.fields(&description, &output)
+        + &sets::fields(&description, roots, &output)
         + &rules.fields(&output);
     output.write("target.rs", format!("Target {{\narch: Arch::{arch},\n{fields}}}").as_bytes());
 }

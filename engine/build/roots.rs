@@ -3,19 +3,33 @@
 use crate::description::Description;
 use crate::ids::{PhysReg, RootReg};
 use crate::output::{Output, append};
-use crate::rows::{RegPart, Roots};
+use crate::rows::{RegPart, RegPlace, Roots};
 
 /// Which registers are roots: the members of `classes`, in order of encoding, but for `except`.
 pub struct Choice {
     classes: &'static [&'static str],
     except: &'static [&'static str],
     stack_pointer: &'static str,
+    /// The registers that only some functions reserve.
+    pub roles: &'static [(&'static str, u8)],
 }
 
-pub const X86: Choice =
-    Choice { classes: &["gr64", "vr512", "vk64", "vr64"], except: &["rip"], stack_pointer: "rsp" };
-pub const AARCH64: Choice =
-    Choice { classes: &["gpr64sp", "fpr128"], except: &[], stack_pointer: "sp" };
+pub const X86: Choice = Choice {
+    classes: &["gr64", "vr512", "vk64", "vr64"],
+    except: &["rip"],
+    stack_pointer: "rsp",
+    roles: &[("rbp", RegPlace::FRAME_POINTER), ("rbx", RegPlace::BASE_POINTER)],
+};
+pub const AARCH64: Choice = Choice {
+    classes: &["gpr64sp", "fpr128"],
+    except: &[],
+    stack_pointer: "sp",
+    roles: &[
+        ("fp", RegPlace::FRAME_POINTER),
+        ("x19", RegPlace::BASE_POINTER),
+        ("x18", RegPlace::PLATFORM),
+    ],
+};
 
 impl Choice {
     pub fn fields(&self, d: &Description, out: &Output) -> String {
@@ -52,7 +66,7 @@ impl Choice {
     }
 
     /// Each root with its width in bytes.
-    fn roots(&self, d: &Description) -> Vec<(PhysReg, u8)> {
+    pub fn roots(&self, d: &Description) -> Vec<(PhysReg, u8)> {
         let mut roots = Vec::new();
         for &name in self.classes {
             let class = d.classes.iter().find(|class| class.name == name).expect(name);

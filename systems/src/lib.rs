@@ -21,6 +21,7 @@ mod spares;
 mod stage;
 pub mod uses;
 pub mod verify;
+mod window;
 
 pub use failure::{Diagnostic, Failure};
 pub use spares::{Recyclable, Spares};

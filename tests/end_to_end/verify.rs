@@ -176,8 +176,6 @@ fn a_verifier_that_knows_the_patterns_finds_what_a_new_one_finds() {
                     mutant.map_operands(inst, |at, old| {
                         if at == chosen { altered(old, &mut rng) } else { old }
                     });
-                    // The last operands of the table always go the long way.
-                    mutant.new_row(original.opcode(inst), &[Operand::Imm(0); 8]);
                     let verdict = Verifier::default().verify(&mutant);
                     assert_eq!(practised.verify(&mutant), verdict);
                     rejected += usize::from(verdict.is_err());

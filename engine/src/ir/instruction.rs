@@ -332,13 +332,6 @@ impl Function {
         )
     }
 
-    /// The physical registers that an instruction defines, unless it writes anything else or has many operands.
-    /// Twice as fast as [`Self::writes`].
-    #[inline(always)]
-    pub fn plain_defs(&self, inst: Inst) -> Option<impl Iterator<Item = PhysReg> + '_> {
-        self.packed_operands(inst)?.plain_defs()
-    }
-
     #[inline]
     fn extra(&self, inst: Inst) -> Option<usize> {
         (self.insts.extra[inst.index()] as usize).checked_sub(1)

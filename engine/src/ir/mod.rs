@@ -31,7 +31,7 @@ pub use operand::{
     CustomMaskId, Literal, LiteralId, Operand, OperandId, Referent, Reg, RegFlags, RegOperand,
     SpareOperands, Symbol, SymbolId, VirtReg,
 };
-pub use packed::{OperandPattern, PackedOperands};
+pub use packed::{Columns, OperandKind, OperandPattern, StoredOperand, StoredOperands};
 pub use records::{Annotations, ArgumentRegister, CalledGlobal, PrefetchTarget};
 pub use restatement::{DebugRow, Restatement};
 pub use rewrite::Rewrite;

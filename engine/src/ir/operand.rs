@@ -226,9 +226,10 @@ impl Operand {
     }
 }
 
-/// Says how to read a row's payload.
+/// Says how to read a row's payload. Each is named after the [`Operand`] that it stores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+#[allow(missing_docs)]
+pub enum Kind {
     Physical,
     Virtual,
     /// The top byte is the definition that it is tied to.

@@ -52,7 +52,9 @@ impl Rewrite {
             self.staged.extend(ids_in(rows).map(|inst| function.row(inst)));
             return self.flush_if_full();
         }
-        self.flush();
+        if !self.staged.is_empty() {
+            self.flush();
+        }
         let (new, old) = (&mut self.insts, &function.insts);
         new.opcode.extend_from_slice(&old.opcode[rows.clone()]);
         new.operand_count.extend_from_slice(&old.operand_count[rows.clone()]);

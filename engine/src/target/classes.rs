@@ -36,7 +36,13 @@ impl Target {
     /// Whether `reg` belongs to `class`.
     #[inline]
     pub fn class_contains(&self, class: RegClass, reg: PhysReg) -> bool {
-        has_bit(self.classes[class.index()].member_bits.of(self.bit_pool), reg.index())
+        has_bit(self.member_bits(class), reg.index())
+    }
+
+    /// The class's registers as a bit array, which may stop after the last.
+    #[inline]
+    pub fn member_bits(&self, class: RegClass) -> &'static [u32] {
+        self.classes[class.index()].member_bits.of(self.bit_pool)
     }
 
     /// The width of the class's registers; the least, if they are scalable.
@@ -136,8 +142,9 @@ impl Target {
         self.bank_names.find(name.as_ref()).map(|id| RegBank(id as u8))
     }
 
+    /// The class and its subclasses, as a bit array.
     #[inline]
-    fn subclass_bits(&self, class: RegClass) -> &'static [u32] {
+    pub fn subclass_bits(&self, class: RegClass) -> &'static [u32] {
         self.classes[class.index()].subclass_bits.of(self.bit_pool)
     }
 

@@ -14,6 +14,7 @@ mod opcodes;
 mod registers;
 mod roots;
 mod rows;
+mod sets;
 pub mod shapes;
 mod steps;
 #[cfg(test)]
@@ -23,7 +24,7 @@ pub mod x86;
 
 pub use ids::{Opcode, PhysReg, RegBank, RegClass, RegMaskId, RegUnit, RootReg, SubRegIndex};
 pub use opcodes::{Descriptor, OpcodeFlags, OperandType, TargetFlag};
-pub use rows::{MaskEffect, OperandInfo, RegPart};
+pub use rows::{MOST_REGISTERS, MaskEffect, OperandInfo, RegPart, RegPlace, RegisterSet};
 pub use triple::{Arch, ObjectFormat, Triple, UnsupportedTarget};
 
 use names::Names;
@@ -73,6 +74,12 @@ pub struct Target {
     root_bytes: &'static [u8],
     written_roots: &'static [u128],
     mask_effects: &'static [MaskEffect],
+
+    places: &'static [RegPlace; MOST_REGISTERS],
+    compact_regs: &'static [u32],
+    status_regs: &'static [PhysReg],
+    /// For each named mask.
+    destroyed_sets: &'static [RegisterSet],
 
     reg_pool: &'static [PhysReg],
     unit_pool: &'static [RegUnit],

@@ -21,8 +21,8 @@ impl<'a> Names<'a> {
     }
 
     #[inline]
-    pub fn name(&self, id: usize) -> &'a str {
-        &self.text[self.bounds[id] as usize..self.bounds[id + 1] as usize]
+    pub const fn name(&self, id: usize) -> &'a str {
+        self.text.split_at(self.bounds[id + 1] as usize).0.split_at(self.bounds[id] as usize).1
     }
 
     #[inline]

@@ -257,7 +257,7 @@ impl Target {
 
     /// The opcode's name.
     #[inline]
-    pub fn opcode_name(&self, opcode: Opcode) -> &'static str {
+    pub const fn opcode_name(&self, opcode: Opcode) -> &'static str {
         self.opcode_names.name(opcode.index())
     }
 

@@ -155,6 +155,47 @@ impl Roots<'_> {
     }
 }
 
+/// More than any target has registers, or classes.
+pub const MOST_REGISTERS: usize = 1024;
+
+/// A bit for each register, at its [`RegPlace`].
+pub type RegisterSet = [u64; MOST_REGISTERS / 64];
+
+/// Where a register stands in a [`RegisterSet`], and what may reserve it.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct RegPlace {
+    /// Its own bit, and those of its parts unless it is scattered.
+    pub with_parts: u64,
+    pub(super) word: u8,
+    pub(super) bit: u8,
+    /// Those of [`Self::FRAME_POINTER`] and the next three that it overlaps.
+    pub roles: u8,
+    pub(super) scattered: u8,
+    pub(super) always_live: u16,
+    pub(super) allocatable: u16,
+}
+
+impl RegPlace {
+    /// Some functions reserve it as their frame pointer.
+    pub const FRAME_POINTER: u8 = 1;
+    /// Some reserve it as their base pointer.
+    pub const BASE_POINTER: u8 = 2;
+    /// Some systems that use ELF reserve it, and some do not.
+    pub const PLATFORM: u8 = 4;
+    /// Every platform reserves it. This is the highest role.
+    pub const RESERVED: u8 = 8;
+}
+
+/// The registers at `places` that a mask, given as LLVM's bit array, destroys.
+pub(super) fn destroyed_by(places: &[RegPlace], mask: &[u32]) -> RegisterSet {
+    let mut set = RegisterSet::default();
+    for (reg, place) in places.iter().enumerate().skip(1) {
+        set[usize::from(place.word)] |= u64::from(!has_bit(mask, reg)) << place.bit;
+    }
+    set
+}
+
 /// Reads one of LLVM's bit arrays; bits past its end are clear.
 #[inline]
 pub(super) fn has_bit(words: &[u32], bit: usize) -> bool {

@@ -17,6 +17,8 @@ struct Visit {
     /// Heads the list of the forward and cross edges whose ends have this block as their nearest common ancestor.
     /// No loop below it can hold both ends, so they wait here, and a deep nest does not hand them up level by level.
     waiting: u32,
+    /// An edge leads back to it.
+    is_header: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -31,11 +33,12 @@ pub(super) struct LoopFinder {
     visits: Vec<Visit>,
     preorder: Vec<Block>,
     postorder: Vec<Block>,
-    /// Blocks being searched, each with the number of successors still to try.
+    /// The ancestors of the block being searched, each with the number of successors still to try.
     stack: Vec<(Block, u32)>,
     pending: Vec<Block>,
     edges: Vec<ListedEdge>,
     next_position: Vec<u32>,
+    has_loops: bool,
 }
 
 impl LoopFinder {
@@ -48,9 +51,16 @@ impl LoopFinder {
         refill(&mut cfg.enclosing, count, NONE);
         refill(&mut cfg.loop_size, count, 0);
         self.edges.clear();
+        self.has_loops = false;
         self.search(count, successors);
-        for index in (0..self.preorder.len()).rev() {
-            self.collapse(self.preorder[index], cfg);
+        if self.has_loops {
+            for index in (0..self.preorder.len()).rev() {
+                let block = self.preorder[index];
+                self.release_edges(block);
+                if self.visits[block.index()].is_header {
+                    self.collapse(block, cfg);
+                }
+            }
         }
         self.order(cfg);
     }
@@ -62,34 +72,36 @@ impl LoopFinder {
             collapsed_into: NONE,
             side_entries: NONE,
             waiting: NONE,
+            is_header: false,
         };
         refill(&mut self.visits, count, unvisited);
         self.preorder.clear();
         self.postorder.clear();
-        let mut next = (count != 0).then_some(Block(0));
+        if count == 0 {
+            return;
+        }
+        // The block being searched, and its edges that are still to try, from the last.
+        let (mut block, mut edges) = (Block(0), successors(Block(0)));
+        self.visits[0].first = 0;
+        self.preorder.push(block);
         loop {
-            if let Some(block) =
-                next.take().filter(|block| self.visits[block.index()].first == NONE)
-            {
-                self.visits[block.index()].first = self.preorder.len() as u32;
-                self.preorder.push(block);
-                self.stack.push((block, successors(block).len() as u32));
-            }
-            match self.stack.last_mut() {
-                None => return,
-                Some(&mut (block, 0)) => {
-                    self.visits[block.index()].end = self.preorder.len() as u32;
-                    self.postorder.push(block);
-                    self.stack.pop();
-                }
-                Some((block, left)) => {
-                    *left -= 1;
-                    let (from, to) = (*block, successors(*block)[*left as usize].to);
-                    if self.visits[to.index()].end != NONE {
-                        self.hold_back(from, to);
-                    }
-                    next = Some(to);
-                }
+            let Some(&Edge { to, .. }) = edges.split_off_last() else {
+                self.visits[block.index()].end = self.preorder.len() as u32;
+                self.postorder.push(block);
+                let Some((parent, left)) = self.stack.pop() else { return };
+                (block, edges) = (parent, &successors(parent)[..left as usize]);
+                continue;
+            };
+            let visit = &mut self.visits[to.index()];
+            if visit.first == NONE {
+                visit.first = self.preorder.len() as u32;
+                self.preorder.push(to);
+                self.stack.push((block, edges.len() as u32));
+                (block, edges) = (to, successors(to));
+            } else if visit.end == NONE {
+                (visit.is_header, self.has_loops) = (true, true);
+            } else {
+                self.hold_back(block, to);
             }
         }
     }
@@ -97,13 +109,18 @@ impl LoopFinder {
     /// Leaves an edge to a finished block with the nearest common ancestor of its ends.
     fn hold_back(&mut self, from: Block, to: Block) {
         let first = |block: Block| self.visits[block.index()].first;
-        let above = self.stack.partition_point(|&(block, _)| first(block) < first(to));
-        let list = &mut self.visits[self.stack[above - 1].0.index()].waiting;
+        let ancestor = if first(from) < first(to) {
+            from
+        } else {
+            self.stack[self.stack.partition_point(|&(block, _)| first(block) < first(to)) - 1].0
+        };
+        let list = &mut self.visits[ancestor.index()].waiting;
         let next = std::mem::replace(list, self.edges.len() as u32);
         self.edges.push(ListedEdge { from, to, next });
     }
 
     /// Hands each edge that waits at `ancestor` to the outermost loop found so far around its target.
+    #[inline]
     fn release_edges(&mut self, ancestor: Block) {
         let mut link = self.visits[ancestor.index()].waiting;
         while let Some(&ListedEdge { to, next, .. }) = self.edges.get(link as usize) {
@@ -129,13 +146,12 @@ impl LoopFinder {
         Block(root)
     }
 
-    /// Gathers the loop that `header` heads, if any, by walking back from its back edges.
+    /// Gathers the loop that `header` heads, by walking back from its back edges.
     fn collapse(&mut self, header: Block, cfg: &mut Cfg) {
-        self.release_edges(header);
         let descendants = self.visits[header.index()].first..self.visits[header.index()].end;
         let is_latch = |block: &&Block| descendants.contains(&self.visits[block.index()].first);
         self.pending.extend(cfg.predecessors(header).iter().filter(is_latch));
-        let mut size = u32::from(!self.pending.is_empty());
+        let mut size = 1;
         while let Some(block) = self.pending.pop() {
             let member = self.outermost(block);
             let visit = self.visits[member.index()];

@@ -14,13 +14,35 @@ use loops::LoopFinder;
 /// Stands for no block, and for the position of an unreachable one.
 const NONE: u32 = u32::MAX;
 
+/// The blocks with an edge to each block, once for each edge.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Predecessors(Groups<Block>);
+
+impl Predecessors {
+    /// Lists those of `function`, in place of any others.
+    pub(crate) fn find(&mut self, function: &Function) {
+        self.fill(function.block_count(), |block| function.successors(block));
+    }
+
+    fn fill<'a>(&mut self, count: usize, successors: impl Fn(Block) -> &'a [Edge] + Copy) {
+        let edges = ids_in(0..count)
+            .flat_map(|from| successors(from).iter().map(move |edge| (edge.to.index(), from)));
+        self.0.fill(count, edges);
+    }
+
+    #[inline]
+    pub(crate) fn of(&self, block: Block) -> &[Block] {
+        &self.0[block.index()]
+    }
+}
+
 /// A function's control flow. A pass that changes blocks or edges removes this component.
 ///
 /// A loop is a cycle with the block at which depth-first search entered it as its header. An irreducible loop
 /// has further entries. Only an edge to the header of an enclosing loop runs backwards in [`Self::order`].
 #[derive(Clone, Debug, Default, Component)]
 pub struct Cfg {
-    predecessors: Groups<Block>,
+    predecessors: Predecessors,
     order: Vec<Block>,
     position: Vec<u32>,
     /// The header of the innermost loop around each block, a header's own loop excepted.
@@ -47,7 +69,11 @@ impl Cfg {
     /// The blocks with an edge to `block`, unreachable ones included, once for each edge.
     #[inline]
     pub fn predecessors(&self, block: Block) -> &[Block] {
-        &self.predecessors[block.index()]
+        self.predecessors.of(block)
+    }
+
+    pub(crate) fn all_predecessors(&self) -> &Predecessors {
+        &self.predecessors
     }
 
     /// The reachable blocks in a reverse postorder in which each loop's blocks are consecutive.
@@ -106,9 +132,7 @@ impl CfgBuilder {
         successors: impl Fn(Block) -> &'a [Edge] + Copy,
         cfg: &mut Cfg,
     ) {
-        let edges = ids_in(0..count)
-            .flat_map(|from| successors(from).iter().map(move |edge| (edge.to.index(), from)));
-        cfg.predecessors.fill(count, edges);
+        cfg.predecessors.fill(count, successors);
         self.0.run(count, successors, cfg);
     }
 }

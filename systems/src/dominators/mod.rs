@@ -11,7 +11,7 @@ use mirecs_engine::ir::{Block, Function};
 use mirecs_engine::table::Id;
 
 use crate::Spares;
-use crate::cfg::{Cfg, Lacking};
+use crate::cfg::{Cfg, Lacking, Predecessors};
 use solver::Solver;
 
 /// Stands for no block, and for the position of a block that is not in a tree.
@@ -116,8 +116,18 @@ pub struct DominatorBuilder(Solver);
 impl DominatorBuilder {
     /// Analyses `function` into `dominators`, whose memory is reused.
     pub fn build(&mut self, function: &Function, cfg: &Cfg, dominators: &mut Dominators) {
+        self.build_from(function, cfg.all_predecessors(), dominators);
+    }
+
+    /// [`Self::build`] without the rest of a [`Cfg`].
+    pub(crate) fn build_from(
+        &mut self,
+        function: &Function,
+        graph: &Predecessors,
+        dominators: &mut Dominators,
+    ) {
         self.0.search(function.block_count(), function.blocks().take(1), successors(function));
-        self.0.solve(predecessors(cfg), &mut dominators.0);
+        self.0.solve(predecessors(graph), &mut dominators.0);
     }
 
     /// Analyses `function` into `post_dominators`, whose memory is reused.
@@ -128,7 +138,7 @@ impl DominatorBuilder {
         post_dominators: &mut PostDominators,
     ) {
         let exits = function.blocks().filter(|&block| function.successors(block).is_empty());
-        self.0.search(function.block_count(), exits, predecessors(cfg));
+        self.0.search(function.block_count(), exits, predecessors(cfg.all_predecessors()));
         self.0.solve(successors(function), &mut post_dominators.0);
     }
 }
@@ -137,8 +147,8 @@ fn successors(function: &Function) -> impl Fn(Block, usize) -> Option<Block> {
     |block, index| function.successors(block).get(index).map(|edge| edge.to)
 }
 
-fn predecessors(cfg: &Cfg) -> impl Fn(Block, usize) -> Option<Block> {
-    |block, index| cfg.predecessors(block).get(index).copied()
+fn predecessors(graph: &Predecessors) -> impl Fn(Block, usize) -> Option<Block> {
+    |block, index| graph.of(block).get(index).copied()
 }
 
 /// Gives [`Dominators`] to each function that has a [`Cfg`] and lacks them.

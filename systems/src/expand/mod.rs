@@ -16,8 +16,7 @@ mod subtarget;
 mod x86;
 
 use bevy_ecs::prelude::*;
-use mirecs_engine::ir::{Function, Inst};
-use mirecs_engine::table::Id;
+use mirecs_engine::ir::Function;
 use mirecs_engine::target::{Arch, Opcode};
 
 use crate::cfg::Cfg;
@@ -25,6 +24,7 @@ use crate::dominators::{Dominators, PostDominators};
 use crate::encode::Code;
 use crate::live_debug_values::Locations;
 use crate::uses::UseLists;
+use crate::window::Window;
 use crate::{Diagnostic, Failure};
 use plan::Plan;
 use rules::Rules;
@@ -91,7 +91,6 @@ pub enum Change {
 #[derive(Debug, Default)]
 pub struct Expander {
     plan: Plan,
-    pseudos: Vec<Inst>,
 }
 
 impl Expander {
@@ -106,18 +105,14 @@ impl Expander {
         function: &mut Function,
         subtarget: &Subtarget,
     ) -> Result<Change, Failure> {
-        /// Few enough instructions that the list of their pseudos stays in the cache.
-        const CHUNK: usize = 4096;
-
         let Some(rules) = pass.rules(function.triple.arch) else {
             let message = format!("{} does not run on {}", pass.name(), function.triple);
             return Err(Diagnostic::new("wrong-target", message).into());
         };
         self.plan.clear();
         let (mut failed, mut diagnostics) = (Vec::new(), Vec::new());
-        for start in (0..function.inst_count()).step_by(CHUNK) {
-            let opcodes = &function.opcodes()[start..function.inst_count().min(start + CHUNK)];
-            for &inst in rules.find(opcodes, Inst::new(start), &mut self.pseudos) {
+        for window in Window::all(function) {
+            for inst in rules.find(window, function.opcodes()) {
                 let opcode = function.opcode(inst);
                 let Some(rule) = rules.get(opcode) else { continue };
                 let mut site = Site::new(function, subtarget, &mut self.plan, inst);

@@ -72,6 +72,8 @@ struct Splice {
 pub struct Plan {
     pub rows: Vec<InstRow>,
     pub renames: Vec<(Inst, Opcode)>,
+    /// Renames that also add a zero, as the operand with this index.
+    pub added_zeros: Vec<(Inst, Opcode, u16)>,
     /// New forms of instructions that are no pseudos.
     pub amendments: Vec<(Inst, InstRow)>,
     /// Instructions that one row replaces, which needs no new table.
@@ -105,6 +107,7 @@ impl Plan {
     pub fn clear(&mut self) {
         self.rows.clear();
         self.renames.clear();
+        self.added_zeros.clear();
         self.amendments.clear();
         self.in_place.clear();
         self.splices.clear();
@@ -131,7 +134,11 @@ impl Plan {
 
     /// Makes the edits, or none of them.
     pub fn commit(&mut self, function: &mut Function) -> Result<Change, Diagnostic> {
-        if self.renames.is_empty() && self.in_place.is_empty() && self.splices.is_empty() {
+        if self.renames.is_empty()
+            && self.added_zeros.is_empty()
+            && self.in_place.is_empty()
+            && self.splices.is_empty()
+        {
             return Ok(Change::Nothing);
         }
         self.record_successions(function)
@@ -142,6 +149,9 @@ impl Plan {
             .extend(constants.map(|&(value, alignment)| Constant { value, alignment }));
         for &(inst, opcode) in &self.renames {
             function.set_row(inst, function.row(inst).with_opcode(opcode));
+        }
+        for &(inst, opcode, index) in &self.added_zeros {
+            function.insert_immediate(inst, opcode, index.into(), 0);
         }
         for &(inst, row) in &self.amendments {
             function.set_row(inst, row);
@@ -193,17 +203,19 @@ impl Plan {
         let mut next_id = if self.splits.is_empty() { 0 } else { first_free_block_id(function) };
         self.rewrite.reserve(function.inst_count() + self.rows.len() - self.in_place.len());
         let mut splices = self.splices.iter().peekable();
+        // The first old row that has not been dealt with.
+        let mut kept = 0;
         for block in function.blocks() {
-            let Range { start: mut kept, end } = function.inst_range(block);
+            let Range { start, end } = function.inst_range(block);
             let mut current = block;
-            self.rewrite.begin(block);
+            self.rewrite.begin_after(block, start - kept);
             while let Some(splice) = splices.next_if(|splice| splice.inst.index() < end) {
                 self.rewrite.keep(function, kept..splice.inst.index());
                 kept = splice.inst.index() + 1;
                 let mut rows = splice.rows.range();
                 for split in &self.splits[splice.splits.range()] {
                     let ended = &self.rows[rows.start..split.row as usize];
-                    ended.iter().for_each(|&row| self.rewrite.place(row));
+                    self.rewrite.place_all(ended);
                     rows.start = split.row as usize;
                     if current == block {
                         self.edges.clear();
@@ -213,17 +225,17 @@ impl Plan {
                     current = push_block_like(function, block, &mut next_id);
                     self.rewrite.begin(current);
                 }
-                self.rows[rows].iter().for_each(|&row| self.rewrite.place(row));
+                self.rewrite.place_all(&self.rows[rows]);
                 if !splice.splits.is_empty() {
                     let Span { start, end } = splice.splits;
                     self.new_blocks.push(block.0 + 1 + start..block.0 + 1 + end);
                 }
             }
-            self.rewrite.keep(function, kept..end);
             if current != block {
                 function.set_successors(current, &self.edges);
             }
         }
+        self.rewrite.keep(function, kept..function.inst_count());
         debug_assert_eq!(function.block_count(), old_blocks + self.splits.len());
         function.apply(&mut self.rewrite);
     }

@@ -1,9 +1,9 @@
 //! The table that gives each pseudo of a pass its rule.
 
-use mirecs_engine::ir::Inst;
 use mirecs_engine::target::{Opcode, Target};
 
 use super::site::{Fault, Outcome, Site};
+use crate::window::{Selection, Window};
 
 /// The opcodes that the table hands a rule, so that one function can serve a family of pseudos.
 pub type Real = [Opcode; 3];
@@ -25,71 +25,99 @@ impl Rule {
     }
 }
 
-/// The rules of one pass on one target. A name that the target lacks panics when the table is built.
+/// More than any target has.
+const MOST_OPCODES: usize = 1 << 15;
+
+/// The rules of one pass on one target. The compiler builds the table, and refuses a name that the target lacks.
 pub struct Rules {
     target: &'static Target,
-    /// For each opcode, one more than its row of `rules`, or 0.
-    rows: Vec<u8>,
-    rules: Vec<Rule>,
+    rules: [Rule; 256],
+    /// How many of those are in use. The first stands for none.
+    count: usize,
+    /// For each opcode, its row of `rules`.
+    rows: [u8; MOST_OPCODES],
 }
 
 impl Rules {
-    const REFUSAL: u8 = 1;
-
-    pub fn new(target: &'static Target) -> Self {
-        let refusal = Rule { expand: |_, _| Err(Fault::Unsupported.into()), real: Real::default() };
-        Self { target, rows: vec![0; target.opcode_count()], rules: vec![refusal] }
+    pub const fn new(target: &'static Target) -> Self {
+        let unused = Rule { expand: refuse, real: [Opcode(0); 3] };
+        Self { target, rules: [unused; _], count: 1, rows: [0; _] }
     }
 
-    /// Has `expand` deal with `pseudo`, given the opcodes named in `real`.
-    pub fn add(&mut self, pseudo: &str, expand: Expand, real: &[&str]) {
-        let mut rule = Rule { expand, real: Real::default() };
-        for (index, name) in real.iter().enumerate() {
-            rule.real[index] = self.target.expect_opcode(name);
+    /// Has `expand` deal with each of the space-separated `pseudos`, given the opcodes named in `real`.
+    pub const fn add(&mut self, pseudos: &str, expand: Expand, real: &[&str]) {
+        self.add_family(pseudos, "*", expand, real);
+    }
+
+    /// Adds a rule for each of the space-separated `words`, which takes the place of a `*` in the names.
+    pub const fn add_family(
+        &mut self,
+        mut words: &str,
+        pseudo: &str,
+        expand: Expand,
+        real: &[&str],
+    ) {
+        while !words.is_empty() {
+            let word;
+            (word, words) = split_once(words, b' ');
+            let (mut rule, mut index) = (Rule { expand, real: [Opcode(0); 3] }, 0);
+            while index < real.len() {
+                rule.real[index] = self.opcode(real[index], word);
+                index += 1;
+            }
+            assert!(self.count < u8::MAX as usize);
+            self.rules[self.count] = rule;
+            self.rows[self.opcode(pseudo, word).index()] = self.count as u8;
+            self.count += 1;
         }
-        self.rules.push(rule);
-        self.rows[self.target.expect_opcode(pseudo).index()] =
-            self.rules.len().try_into().expect("a pass has fewer than 256 rules");
     }
 
-    /// [`Self::add`] for each of the space-separated `pseudos`.
-    pub fn add_each(&mut self, pseudos: &str, expand: Expand, real: &[&str]) {
-        pseudos.split_whitespace().for_each(|pseudo| self.add(pseudo, expand, real));
+    /// Gives `pseudo` the rule [`refuse`], which every unused row holds.
+    pub const fn refuse_opcode(&mut self, pseudo: Opcode) {
+        self.rows[pseudo.index()] = u8::MAX;
     }
 
-    /// Makes an error of a pseudo that LLVM expands in this pass and we do not.
-    pub fn refuse(&mut self, pseudo: Opcode) {
-        self.rows[pseudo.index()] = Self::REFUSAL;
-    }
-
-    /// [`Self::refuse`] for each of the space-separated `pseudos`.
-    pub fn refuse_each(&mut self, pseudos: &str) {
-        pseudos.split_whitespace().for_each(|name| self.refuse(self.target.expect_opcode(name)));
+    const fn opcode(&self, name: &str, word: &str) -> Opcode {
+        let (before, after) = split_once(name, b'*');
+        let parts = [before, if before.len() < name.len() { word } else { "" }, after];
+        let (mut buffer, mut len, mut index) = ([0; 64], 0, 0);
+        while index < parts.len() {
+            let part = parts[index].as_bytes();
+            buffer.split_at_mut(len).1.split_at_mut(part.len()).0.copy_from_slice(part);
+            (len, index) = (len + part.len(), index + 1);
+        }
+        let Ok(name) = str::from_utf8(buffer.split_at(len).0) else { unreachable!() };
+        self.target.expect_opcode(name)
     }
 
     #[inline]
     pub fn get(&self, opcode: Opcode) -> Option<&Rule> {
-        self.rules.get(usize::from(*self.rows.get(opcode.index())?).checked_sub(1)?)
+        let row = self.rows.get(opcode.index()).filter(|&&row| row != 0)?;
+        Some(&self.rules[usize::from(*row)])
     }
 
-    /// The instructions that have a rule, among those from `first` on with these `opcodes`.
-    pub fn find<'a>(
-        &self,
-        opcodes: &[Opcode],
-        first: Inst,
-        found: &'a mut Vec<Inst>,
-    ) -> &'a [Inst] {
-        if found.len() < opcodes.len() {
-            found.resize(opcodes.len(), first);
-        }
-        // Where pseudos stand is unpredictable, so this loop does not branch on it.
-        let mut count = 0;
-        for (row, opcode) in (first.0..).zip(opcodes) {
-            found[count] = Inst(row);
-            count += usize::from(self.rows.get(opcode.index()).is_some_and(|&rule| rule != 0));
-        }
-        &found[..count]
+    /// The instructions of a window that may have a rule.
+    #[inline]
+    pub fn find(&self, window: Window, opcodes: &[Opcode]) -> Selection {
+        window.select(opcodes, |opcode| self.rows[opcode.index() % MOST_OPCODES] != 0)
     }
+}
+
+/// What stands before the first `mark`, and after it.
+const fn split_once(text: &str, mark: u8) -> (&str, &str) {
+    let mut at = 0;
+    while at < text.len() {
+        if text.as_bytes()[at] == mark {
+            return (text.split_at(at).0, text.split_at(at + 1).1);
+        }
+        at += 1;
+    }
+    (text, "")
+}
+
+/// The rule for a pseudo that LLVM expands in this pass and we do not.
+pub fn refuse(_: &mut Site, _: Real) -> Outcome {
+    Err(Fault::Unsupported.into())
 }
 
 /// The rule for a pseudo that has the operands of its real instruction.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use mirecs_engine::ir::{
     Block, Function, Inst, InstFlags, InstRow, MemoryAccess, MemoryFlags, MemoryList, MemoryTarget,
-    Operand, Referent, Reg, RegFlags, RegOperand, Symbol,
+    Operand, OperandKind, Referent, Reg, RegFlags, RegOperand, StoredOperand, Symbol,
 };
 use mirecs_engine::table::{Id, Span};
 use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg, SubRegIndex};
@@ -232,6 +232,40 @@ impl Site<'_> {
     pub fn rename(&mut self, opcode: Opcode) -> Outcome {
         self.plan.renames.push((self.inst, opcode));
         self.keep()
+    }
+
+    /// Changes the opcode and adds a zero after the `explicit` operands, of which the first is the result, if that is
+    /// all that [`Self::complete`] would come to. It is several times faster.
+    #[inline]
+    pub fn try_adding_zero(&mut self, real: Opcode, explicit: usize) -> bool {
+        let (columns, inst) = (self.function.columns(), self.inst);
+        let (operands, real_descriptor) =
+            (columns.operands(inst), self.function.target().descriptor(real));
+        let is_def = |operand: StoredOperand| {
+            operand.kind == OperandKind::Physical && operand.flags.contains(RegFlags::DEF)
+        };
+        // Such an operand moves up by one, so a reference to it would need a substitution.
+        let is_implied = |(index, reg): (usize, &PhysReg)| {
+            let operand = operands.at(index);
+            is_def(operand)
+                && operand.whole_register() == reg.index()
+                && operand.flags.contains(RegFlags::IMPLICIT)
+                && !self.is_numbered
+        };
+        let has_plain_extras = || {
+            let (_, memory, is_annotated) = columns.extras_of(inst);
+            memory == MemoryList::default() && !is_annotated
+        };
+        self.is_settled = operands.count() == explicit + real_descriptor.implicit_defs().len()
+            && real_descriptor.implicit_uses().is_empty()
+            && is_def(operands.at(0))
+            && (explicit..).zip(real_descriptor.implicit_defs()).all(is_implied)
+            && !columns.inst_flags[inst.index()].intersects(BUNDLED)
+            && (columns.extras[inst.index()] == 0 || has_plain_extras());
+        if self.is_settled {
+            self.plan.added_zeros.push((inst, real, explicit as u16));
+        }
+        self.is_settled
     }
 
     /// Gives an instruction that is no pseudo other operands, which define the same registers.

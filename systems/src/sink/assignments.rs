@@ -4,12 +4,14 @@ use fixedbitset::FixedBitSet;
 use mirecs_engine::debug::{DebugLoc, Fragment, Node};
 use mirecs_engine::ir::{Block, Function, Inst};
 use mirecs_engine::table::{Groups, Id, refill};
-use rustc_hash::{FxHashMap, FxHashSet};
+use mirecs_engine::target::Opcode;
+use rustc_hash::FxHashMap;
 
 use super::effects::is_entered_abruptly;
 use super::reset;
 use crate::cfg::Cfg;
 use crate::uses::is_debug;
+use crate::window::{BlockCursor, Window};
 
 /// Keeps the searches for all of a function's debug users linear in its size.
 /// A search that runs out gives up, which costs a location but never gives a wrong one.
@@ -44,7 +46,8 @@ type Place = (u32, Inst);
 /// The assignments to the variables in question.
 #[derive(Debug, Default)]
 pub(super) struct Assignments {
-    nodes: FxHashSet<Node>,
+    /// A bit for each of their nodes, by its number modulo the length. It spares most searches of `variables`.
+    nodes: FixedBitSet,
     variables: FxHashMap<Variable, u32>,
     found: Vec<(u32, Place)>,
     /// Each variable's assignments, in order.
@@ -72,34 +75,43 @@ impl Assignments {
         cfg: &Cfg,
         subjects: impl Iterator<Item = Inst>,
     ) {
-        self.nodes.clear();
+        const NODE_BITS: usize = 4096;
+        reset(&mut self.nodes, NODE_BITS);
         self.variables.clear();
         for subject in subjects {
             if let Some(value) = function.debug_value(subject) {
                 let next = self.variables.len() as u32;
                 self.variables.entry(variable(function, subject, value.variable)).or_insert(next);
-                self.nodes.insert(value.variable);
+                self.nodes.insert(value.variable.index() % NODE_BITS);
             }
         }
-        if self.nodes.is_empty() {
+        if self.variables.is_empty() {
             return;
         }
         self.found.clear();
         reset(&mut self.may_leave_early, function.block_count());
-        for (position, &block) in (0..).zip(cfg.order()) {
-            if is_entered_abruptly(function, block) {
-                self.may_leave_early.extend(cfg.predecessors(block).iter().map(|it| it.index()));
-            }
-            for inst in function.insts(block) {
-                if is_debug(function.opcode(inst))
-                    && let Some(value) = function.debug_value(inst)
-                    && self.nodes.contains(&value.variable)
+        for &block in cfg.order().iter().filter(|&&block| is_entered_abruptly(function, block)) {
+            self.may_leave_early.extend(cfg.predecessors(block).iter().map(|it| it.index()));
+        }
+        let (columns, mut blocks) = (function.columns(), BlockCursor::default());
+        let may_assign = |inst: Inst| {
+            let operands = columns.operands(inst);
+            let at = 2 * usize::from(columns.opcodes[inst.index()] == Opcode::DBG_VALUE);
+            at < operands.count() && self.nodes[operands.at(at).payload as usize % NODE_BITS]
+        };
+        for window in Window::all(function) {
+            for inst in window.select(columns.opcodes, is_debug).those(may_assign) {
+                if let Some(value) = function.debug_value(inst)
                     && let Some(&id) = self.variables.get(&variable(function, inst, value.variable))
+                    && let Some(position) = cfg.position(blocks.seek(function, inst))
                 {
-                    self.found.push((id, (position, inst)));
+                    self.found.push((id, (position as u32, inst)));
                 }
             }
         }
+        self.found.sort_unstable_by_key(|&(_, (position, inst))| {
+            u64::from(position) << 32 | u64::from(inst.0)
+        });
         let found = self.found.iter().map(|&(id, place)| (id as usize, place));
         self.places.fill(self.variables.len(), found);
         refill(&mut self.visited_for, function.block_count(), None);

@@ -44,8 +44,8 @@ impl DebugMender {
         refill(&mut self.ranks, uses.register_count(), STAYS);
         reset(&mut self.stranded, function.inst_count());
         for (rank, moved) in (0..).zip(placer.moves()) {
-            for def in function.defs(moved.inst) {
-                let Reg::Virtual(reg) = def.reg else { continue };
+            for def in function.writes(moved.inst) {
+                let Some((reg, _)) = virtual_operand(def) else { continue };
                 self.ranks[reg.index()] = rank;
                 for user in coalescer.names(reg).flat_map(|name| uses.debug_users_of(name)) {
                     if !sites.dominates(moved.to, placer.home(user)) {

@@ -29,20 +29,23 @@ pub(super) fn is_phi(opcode: Opcode) -> bool {
 }
 
 /// Whether no load may move down past `inst`.
-#[inline]
+#[inline(always)]
 pub(super) fn stops_loads(function: &Function, inst: Inst) -> bool {
     let opcode = function.opcode(inst);
     let flags = function.target().flags(opcode);
-    if flags.intersects(DISTURBS) {
-        return !is_debug(opcode) && !is_phi(opcode);
+    let is_inline_asm = matches!(opcode, Opcode::INLINEASM | Opcode::INLINEASM_BR);
+    let may_stop = flags.intersects(DISTURBS | OpcodeFlags::MAY_LOAD) | is_inline_asm;
+    if !may_stop | is_debug(opcode) | is_phi(opcode) {
+        return false;
     }
     // Without memory operands, a load may be an ordered one.
     let is_ordered = |access: &MemoryAccess| {
         access.flags.intersects(MemoryFlags::VOLATILE | MemoryFlags::ORDERED | MemoryFlags::STORE)
     };
-    matches!(opcode, Opcode::INLINEASM | Opcode::INLINEASM_BR)
-        || flags.contains(OpcodeFlags::MAY_LOAD)
-            && (function.memory(inst).is_empty() || function.memory(inst).iter().any(is_ordered))
+    flags.intersects(DISTURBS)
+        || is_inline_asm
+        || function.memory(inst).is_empty()
+        || function.memory(inst).iter().any(is_ordered)
 }
 
 pub(super) fn freedom(function: &Function, inst: Inst) -> Freedom {

@@ -155,26 +155,28 @@ impl Sinker {
         self.rewrite.reserve(function.inst_count() + self.arrivals.len());
         let mut arrivals = self.arrivals.iter().peekable();
         let mut departed = self.departed.ones().peekable();
+        // The first old row that has not been dealt with.
+        let mut kept = 0;
         for block in function.blocks() {
-            self.rewrite.begin(block);
-            let mut rows = function.inst_range(block);
+            let rows = function.inst_range(block);
+            self.rewrite.begin_after(block, rows.start - kept);
             if arrivals.peek().is_some_and(|new| new.block == block) {
                 let opcodes = function.opcodes()[rows.clone()].iter();
                 let head = opcodes.take_while(|&&opcode| is_phi(opcode) || is_debug(opcode));
                 let last_phi = head.zip(1..).filter(|(opcode, _)| is_phi(**opcode)).last();
                 let body = rows.start + last_phi.map_or(0, |(_, count)| count);
-                self.rewrite.keep(function, rows.start..body);
-                rows.start = body;
+                self.rewrite.keep(function, kept..body);
+                kept = body;
                 while let Some(new) = arrivals.next_if(|new| new.block == block) {
                     self.rewrite.place(new.row);
                 }
             }
             while let Some(gone) = departed.next_if(|&row| row < rows.end) {
-                self.rewrite.keep(function, rows.start..gone);
-                rows.start = gone + 1;
+                self.rewrite.keep(function, kept..gone);
+                kept = gone + 1;
             }
-            self.rewrite.keep(function, rows);
         }
+        self.rewrite.keep(function, kept..function.inst_count());
         function.apply(&mut self.rewrite);
     }
 }

@@ -3,8 +3,10 @@
 use std::ops::RangeInclusive;
 
 use fixedbitset::FixedBitSet;
-use mirecs_engine::ir::{Function, Inst, Operand, Reg, RegFlags, RegOperand, VirtReg};
-use mirecs_engine::table::{Id, refill};
+use mirecs_engine::ir::{
+    Function, Inst, Operand, OperandKind, Reg, RegFlags, RegOperand, StoredOperands, VirtReg,
+};
+use mirecs_engine::table::Id;
 use mirecs_engine::target::{PhysReg, SubRegIndex};
 
 use super::coalesce::Coalescer;
@@ -56,18 +58,24 @@ impl Placer {
         (self.knows_written, self.knows_post_dominators) = (false, false);
         self.moves.clear();
         self.sites.build(function, analyses);
-        refill(&mut self.homes, function.inst_count(), Site(0));
+        self.homes.clear();
+        self.homes.reserve(function.inst_count());
         for block in function.blocks() {
-            self.homes[function.inst_range(block)].fill(self.sites.of(block));
+            self.homes.resize(function.inst_range(block).end, self.sites.of(block));
         }
+        let columns = function.columns();
         for &block in analyses.cfg.order().iter().rev() {
             let from = self.sites.of(block);
             if !branches(function, block) || !self.sites.dominates(from, Site(from.0 + 1)) {
                 continue;
             }
             for inst in function.insts(block).rev() {
-                if self.may_leave(function, analyses.uses, coalescer, inst)
-                    && let Some(users) = self.users(function, analyses.uses, coalescer, inst)
+                if self.may_leave(
+                    function,
+                    analyses.uses,
+                    coalescer,
+                    (inst, columns.operands(inst)),
+                ) && let Some(users) = self.users(function, analyses.uses, coalescer, inst)
                     && let Some(to) = self.destination(function, inst, users)
                     && self.pays(function, analyses, Move { inst, from, to })
                 {
@@ -85,11 +93,13 @@ impl Placer {
         function: &Function,
         uses: &UseLists,
         coalescer: &Coalescer,
-        inst: Inst,
+        (inst, operands): (Inst, StoredOperands),
     ) -> bool {
-        let result = function.operand(inst, 0).and_then(virtual_operand).filter(|it| it.1.is_def());
-        let readers =
-            result.and_then(|(reg, _)| coalescer.names(reg).last()).map(|reg| uses.uses(reg));
+        let result = (operands.count() != 0).then(|| operands.at(0));
+        let result = result
+            .filter(|it| (it.kind == OperandKind::Virtual) & it.flags.contains(RegFlags::DEF));
+        let name = result.and_then(|it| coalescer.names(VirtReg(it.payload >> 8)).last());
+        let readers = name.map(|reg| uses.uses(reg));
         readers.is_some_and(|readers| {
             readers.first().is_none_or(|first| {
                 self.home(first.inst) > self.home(inst) || is_phi(function.opcode(first.inst))
@@ -108,8 +118,8 @@ impl Placer {
     ) -> Option<RangeInclusive<Site>> {
         let origin = self.home(inst);
         let (mut first, mut last) = (Site(u32::MAX), Site(0));
-        for def in function.defs(inst) {
-            let Reg::Virtual(reg) = def.reg else { continue };
+        for def in function.writes(inst) {
+            let Some((reg, _)) = virtual_operand(def) else { continue };
             if coalescer.survivor(reg) != reg || uses.definitions(reg).len() != 1 {
                 return None;
             }

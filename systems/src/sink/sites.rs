@@ -70,7 +70,7 @@ impl Sites {
             };
             let is_merge = cfg.predecessors(block).iter().any(brings_other_memory);
             let memory_in = if is_merge { 2 * site.0 } else { above.memory_out };
-            let last_store = function.insts(block).rfind(|&inst| stops_loads(function, inst));
+            let last_store = last_store(function, block);
             let has_live_ins = !function.block_live_ins(block).is_empty();
             self.rows[site.index()] = Row {
                 block,
@@ -133,4 +133,18 @@ impl Sites {
         }
         site
     }
+}
+
+/// The last instruction of `block` that no load may pass.
+#[inline(never)]
+fn last_store(function: &Function, block: Block) -> Option<Inst> {
+    let rows = function.inst_range(block);
+    let mut inst = Inst::new(rows.end);
+    while inst.index() > rows.start {
+        inst.0 -= 1;
+        if stops_loads(function, inst) {
+            return Some(inst);
+        }
+    }
+    None
 }

@@ -1,11 +1,14 @@
 //! Use lists: where each virtual register is defined, read, and named by debug instructions.
 
 use std::collections::BTreeSet;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use bevy_ecs::prelude::*;
 use fixedbitset::FixedBitSet;
-use mirecs_engine::ir::{Block, Function, Inst, Operand, Reg, RegFlags, RegOperand, VirtReg};
+use mirecs_engine::ir::{
+    Block, Function, Inst, Operand, OperandKind, OperandPattern, Reg, RegFlags, RegOperand, VirtReg,
+};
 use mirecs_engine::table::{Groups, Id};
 use mirecs_engine::target::{Opcode, PhysReg};
 
@@ -198,15 +201,35 @@ impl UseListBuilder {
     pub fn build(&mut self, function: &Function, lists: &mut UseLists) {
         self.mentions.clear();
         let mut register_count = function.virtual_registers.len();
+        let columns = function.columns();
+        // Growing as it fills would copy it several times.
+        self.mentions.reserve(function.inst_count() * 2);
         for inst in function.all_insts() {
-            let first = self.mentions.len();
-            let reads = if is_debug(function.opcode(inst)) { List::DebugUsers } else { List::Uses };
-            function.each_virtual(inst, |index, reg, flags| {
-                let list = if flags.contains(RegFlags::DEF) { List::Definitions } else { reads };
+            let (first, rows) = (self.mentions.len(), columns.rows(inst));
+            let is_debug = is_debug(columns.opcodes[inst.index()]);
+            let reads = select_unpredictable(is_debug, List::DebugUsers, List::Uses);
+            let mut add = |index: usize, reg: VirtReg, flags: RegFlags| {
+                let is_def = flags.contains(RegFlags::DEF);
+                let list = select_unpredictable(is_def, List::Definitions, reads);
                 self.mentions.push((list.of(reg) as u32, Mention { inst, operand: index as u32 }));
                 register_count = register_count.max(reg.index() + 1);
-            });
-            if matches!(reads, List::DebugUsers) && self.mentions.len() > first + 1 {
+            };
+            let pattern = columns.pattern(rows.clone());
+            if rows.len() <= OperandPattern::LANES
+                && pattern.indices_of(OperandKind::TiedVirtual).next().is_none()
+            {
+                for index in pattern.indices_of(OperandKind::Virtual) {
+                    let operand = columns.row(rows.start + index);
+                    add(index, VirtReg(operand.payload >> 8), operand.flags);
+                }
+            } else {
+                for (index, operand) in (0..).zip(function.operands(inst)) {
+                    if let Some((reg, details)) = virtual_operand(operand) {
+                        add(index, reg, details.flags);
+                    }
+                }
+            }
+            if is_debug & (self.mentions.len() > first + 1) {
                 self.debug_operands.extend(self.mentions.drain(first..));
                 self.debug_operands.sort_unstable_by_key(|&(list, _)| list);
                 self.debug_operands.dedup_by_key(|&mut (list, _)| list);

@@ -1,12 +1,13 @@
 //! The pseudos that open and close a call's frame pair up along every path.
 
-use mirecs_engine::ir::{Inst, Operand};
+use mirecs_engine::ir::{Function, Inst, Operand};
 use mirecs_engine::table::{Id, refill};
 use mirecs_engine::target::{Arch, Opcode, OpcodeFlags};
 
 use super::rules::{Check, Rule};
 use super::{aarch64, x86};
-use crate::cfg::Cfg;
+use crate::cfg::{Cfg, CfgBuilder};
+use crate::window::BlockCursor;
 
 /// The size of the open call frame, if there is one.
 type Open = Option<i64>;
@@ -32,6 +33,8 @@ pub(super) struct CallFrames {
     pseudos: Vec<Pseudo>,
     /// For each block, its first pseudo, and the state on entry once an edge has led there.
     blocks: Vec<(u32, Option<Open>)>,
+    cfg: Cfg,
+    cfg_builder: CfgBuilder,
 }
 
 impl CallFrames {
@@ -39,28 +42,33 @@ impl CallFrames {
         self.pseudos.clear();
     }
 
-    pub(super) fn any(&self) -> bool {
-        !self.pseudos.is_empty()
-    }
-
+    /// Notes one of the [`opcodes`].
     #[inline(always)]
     pub(super) fn note(&mut self, check: &Check, inst: Inst) {
-        let [open, close] = opcodes(check.target.arch());
-        let opcode = check.function.opcode(inst);
-        if opcode == open || opcode == close {
-            let number =
-                |at| check.function.operand(inst, at).and_then(Operand::as_imm).unwrap_or(0);
-            // The second number counts what was set up before the frame opened.
-            let bytes = number(0).wrapping_add(if opcode == open { number(1) } else { 0 });
-            self.pseudos.push(Pseudo { inst, opens: opcode == open, bytes });
-        }
+        let opens = check.function.opcode(inst) == opcodes(check.target.arch())[0];
+        let number = |at| check.function.operand(inst, at).and_then(Operand::as_imm).unwrap_or(0);
+        // The second number counts what was set up before the frame opened.
+        let bytes = number(0).wrapping_add(if opens { number(1) } else { 0 });
+        self.pseudos.push(Pseudo { inst, opens, bytes });
     }
 
-    pub(super) fn judge(&mut self, check: &mut Check, cfg: &Cfg) {
+    /// Whether each frame is closed in the block that opens it, so that no path needs following.
+    fn are_local(&self, function: &Function) -> bool {
+        let mut blocks = BlockCursor::default();
+        let (pairs, odd) = self.pseudos.as_chunks();
+        odd.is_empty()
+            && pairs.iter().all(|[open, close]| {
+                (open.opens, close.opens, open.bytes) == (true, false, close.bytes)
+                    && blocks.seek(function, open.inst) == blocks.seek(function, close.inst)
+            })
+    }
+
+    pub(super) fn judge(&mut self, check: &mut Check) {
         let function = check.function;
-        if !self.any() {
+        if self.are_local(function) {
             return;
         }
+        self.cfg_builder.build(function, &mut self.cfg);
         refill(&mut self.blocks, function.block_count(), (0, None));
         let mut next = 0;
         for (block, (first, _)) in function.blocks().zip(&mut self.blocks) {
@@ -68,7 +76,7 @@ impl CallFrames {
             let end = function.inst_range(block).end;
             next += self.pseudos[next..].iter().take_while(|at| at.inst.index() < end).count();
         }
-        for &block in cfg.order() {
+        for &block in self.cfg.order() {
             let (first, entry) = &mut self.blocks[block.index()];
             let mut open = *entry.get_or_insert(None);
             let end = function.inst_range(block).end;

@@ -1,10 +1,14 @@
-//! How blocks end: bundles, terminators, branch targets and successors.
+//! How blocks end: terminators, branch targets and successors.
 
-use mirecs_engine::ir::{Block, Function, Inst, InstFlags, Operand};
+use std::mem;
+
+use mirecs_engine::ir::{Block, Columns, Inst, InstFlags, OperandKind};
 use mirecs_engine::table::{Id, ids_in, refill};
 use mirecs_engine::target::{ObjectFormat, OpcodeFlags};
 
+use super::Known;
 use super::rules::{Check, Rule};
+use crate::window::Selection;
 
 /// What the block being checked has to do with another.
 #[derive(Clone, Copy, Default)]
@@ -18,7 +22,9 @@ struct Mark {
 #[derive(Default)]
 pub(super) struct Control {
     marks: Vec<Mark>,
-    /// The block's `asm goto`s, which branch although they are no terminators.
+    /// In layout order.
+    terminators: Vec<Inst>,
+    /// The `asm goto`s, which branch although they are no terminators.
     asm_gotos: Vec<Inst>,
 }
 
@@ -35,22 +41,58 @@ enum Exit {
 }
 
 impl Control {
-    pub(super) fn begin(&mut self, function: &Function) {
-        refill(&mut self.marks, function.block_count(), Mark::default());
+    pub(super) fn begin(&mut self) {
+        self.terminators.clear();
         self.asm_gotos.clear();
+    }
+
+    pub(super) fn note_terminators(&mut self, insts: Selection) {
+        insts.for_each(|inst| self.terminators.push(inst));
     }
 
     pub(super) fn note_asm_goto(&mut self, inst: Inst) {
         self.asm_gotos.push(inst);
     }
 
-    pub(super) fn check_exit(&mut self, check: &mut Check, block: Block, terminator: Option<Inst>) {
-        let function = check.function;
-        self.mark_successors(check, block);
-        while let Some(inst) = self.asm_gotos.pop() {
-            self.check_targets(check, block, inst);
+    #[inline(never)]
+    pub(super) fn check_exits(&mut self, check: &mut Check) -> Known {
+        let (function, columns) = (check.function, check.function.columns());
+        refill(&mut self.marks, function.block_count(), Mark::default());
+        let mut exits = Exits { marks: &mut self.marks, columns, unreached: 0 };
+        let (mut terminators, mut asm_gotos) = (self.terminators.as_slice(), &self.asm_gotos[..]);
+        for block in function.blocks() {
+            let end = function.inst_range(block).end;
+            exits.mark_successors(check, block)?;
+            while let Some((&inst, rest)) = asm_gotos.split_first().filter(|it| it.0.index() < end)
+            {
+                exits.check_targets(check, block, inst);
+                asm_gotos = rest;
+            }
+            let exit = match terminators.first().filter(|first| first.index() < end) {
+                Some(&first) => {
+                    let (exit, count) = exits.follow(check, block, first);
+                    terminators = &terminators[count..];
+                    exit
+                }
+                None => Exit::Open,
+            };
+            exits.check_exit(check, block, exit);
         }
-        let exit = terminator.map_or(Exit::Open, |first| self.follow(check, block, first));
+        Some(())
+    }
+}
+
+/// What checks one block after another.
+struct Exits<'a> {
+    marks: &'a mut [Mark],
+    columns: Columns<'a>,
+    /// How many of the current block's edges have not been reached.
+    unreached: usize,
+}
+
+impl Exits<'_> {
+    fn check_exit(&mut self, check: &mut Check, block: Block, exit: Exit) {
+        let function = check.function;
         let next = Block(block.0 + 1);
         match exit {
             Exit::Unknown => return,
@@ -65,6 +107,9 @@ impl Control {
             }
             _ => {}
         }
+        if self.unreached == 0 {
+            return;
+        }
         for edge in function.successors(block) {
             let is_reached_otherwise = || {
                 let attributes = function.attributes(edge.to);
@@ -78,11 +123,12 @@ impl Control {
         }
     }
 
-    fn mark_successors(&mut self, check: &mut Check, block: Block) {
+    fn mark_successors(&mut self, check: &mut Check, block: Block) -> Known {
         let function = check.function;
         let mut landing_pads = 0;
+        self.unreached = function.successors(block).len();
         for edge in function.successors(block) {
-            let mark = &mut self.marks[edge.to.index()];
+            let mark = self.marks.get_mut(edge.to.index())?;
             if mark.successor_of == block.0 + 1 {
                 let message = |check: &Check| format!("{} is listed twice", check.block(edge.to));
                 check.report(Rule::Successor, block, message);
@@ -95,23 +141,28 @@ impl Control {
         if landing_pads > 1 && function.triple.format != ObjectFormat::Coff {
             check.report(Rule::Successor, block, |_| "more than one successor is a landing pad");
         }
+        Some(())
     }
 
     /// Notes that control goes from `block` to `to`, and says whether that is an edge.
     fn reach(&mut self, block: Block, to: Block) -> bool {
         let mark = self.marks.get_mut(to.index()).filter(|mark| mark.successor_of == block.0 + 1);
-        mark.map(|mark| mark.is_reached = true).is_some()
+        let is_first = mark.map(|mark| !mem::replace(&mut mark.is_reached, true));
+        self.unreached -= usize::from(is_first == Some(true));
+        is_first.is_some()
     }
 
-    fn follow(&mut self, check: &mut Check, block: Block, first: Inst) -> Exit {
+    /// Goes from the block's first terminator to its end, and also returns how many terminators it has.
+    fn follow(&mut self, check: &mut Check, block: Block, first: Inst) -> (Exit, usize) {
         let function = check.function;
-        let mut exit = Exit::Open;
+        let (mut exit, mut count) = (Exit::Open, 0);
         let mut bundle = OpcodeFlags::empty();
         let mut is_dead = false;
-        for inst in ids_in(first.index()..function.inst_range(block).end) {
-            let flags = check.target.flags(function.opcode(inst));
+        for inst in ids_in::<Inst>(first.index()..function.inst_range(block).end) {
+            let flags = check.target.flags(self.columns.opcodes[inst.index()]);
             bundle |= flags;
-            if !function.flags(inst).contains(InstFlags::BUNDLED_WITH_NEXT) {
+            count += usize::from(flags.contains(OpcodeFlags::TERMINATOR));
+            if !self.columns.inst_flags[inst.index()].contains(InstFlags::BUNDLED_WITH_NEXT) {
                 if !bundle.contains(OpcodeFlags::TERMINATOR) {
                     check.report(Rule::Terminator, inst, |check| {
                         format!("only terminators may follow {}", check.opcode(first))
@@ -133,14 +184,16 @@ impl Control {
                 _ => Exit::Conditional(inst),
             };
         }
-        exit
+        (exit, count)
     }
 
     /// Checks that the blocks which `inst` names are successors, and says whether it names any.
+    #[inline(always)]
     fn check_targets(&mut self, check: &mut Check, block: Block, inst: Inst) -> bool {
         let mut names_any = false;
-        for operand in check.function.operands(inst) {
-            let Operand::Block(to) = operand else { continue };
+        for operand in self.columns.operands(inst).iter().filter(|it| it.kind == OperandKind::Block)
+        {
+            let to = Block(operand.payload);
             names_any = true;
             if !self.reach(block, to) {
                 check.report(Rule::BranchTarget, inst, |check| {
@@ -150,8 +203,4 @@ impl Control {
         }
         names_any
     }
-}
-
-pub(super) fn report_broken_bundle(check: &mut Check, inst: Inst) {
-    check.report(Rule::Bundle, inst, |_| "the bundle flags disagree with the neighbour's");
 }

@@ -1,13 +1,18 @@
 //! Debug instructions: their operands, and that these agree with their expressions.
 
-use mirecs_engine::debug::{DebugLoc, Expression, InstNumber, Op, dw};
-use mirecs_engine::ir::{Function, Inst, Operand, Reg, RegFlags};
+use std::hint::select_unpredictable;
+
+use mirecs_engine::debug::{DebugLoc, Expression, InstNumber, Metadata, Node, Op, dw};
+use mirecs_engine::ir::{
+    Columns, Inst, Operand, OperandKind, Reg, RegFlags, StoredOperand, VirtReg,
+};
 use mirecs_engine::table::{Id, ids_in};
 use mirecs_engine::target::{Opcode, PhysReg, SubRegIndex};
 
 use super::identities::Identities;
 use super::rules::{Check, Rule};
-use super::{ids, virtuals};
+use super::{Known, virtuals};
+use crate::window::{Selection, Window};
 
 #[inline(always)]
 pub(super) fn is_debug(opcode: Opcode) -> bool {
@@ -46,34 +51,78 @@ impl Demand {
 pub(super) struct DebugInstructions {
     /// By [`Expression`].
     demands: Vec<Demand>,
+    /// By kind, the limit on the payload of a plain value, or on the number of a whole register. 0 for other kinds.
+    value_limits: [u64; 32],
 }
 
 impl DebugInstructions {
-    pub(super) fn begin(&mut self, function: &Function) {
+    pub(super) fn begin(&mut self, check: &Check) {
+        use OperandKind::{Frame, Imm, Literal, Physical, Symbol, Virtual, WideImm};
+        let function = check.function;
         let expressions = ids_in::<Expression>(0..function.expressions.id_count());
         self.demands.clear();
         self.demands.extend(expressions.map(|id| Demand::of(&function.expressions[id])));
+        for kind in [Imm, WideImm, Literal, Frame, Symbol] {
+            self.value_limits[kind as usize] = check.limits.get(kind);
+        }
+        let virtuals = function.virtual_registers.len().min(VirtReg::LIMIT as usize) as u64;
+        self.value_limits[Virtual as usize] =
+            if function.properties.no_virtual_registers { 0 } else { virtuals };
+        self.value_limits[Physical as usize] = check.target.reg_count() as u64;
     }
 
-    /// Whether the expression with this id exists, is well formed and takes just so many values.
-    #[inline(always)]
-    pub(super) fn takes_exactly(&self, expression: u32, values: u32) -> bool {
-        let demand = self.demands.get(expression as usize);
-        demand.is_some_and(|demand| !demand.is_malformed && demand.values.max(1) == values)
+    /// Checks the window's debug instructions, and returns them.
+    #[inline(never)]
+    pub(super) fn check(
+        &self,
+        check: &mut Check,
+        window: Window,
+        identities: &mut Identities,
+    ) -> Known<Selection> {
+        let function = check.function;
+        let (columns, opcodes) = (function.columns(), function.opcodes());
+        let all = window.select(opcodes, is_debug);
+        if all.is_empty() {
+            return Some(all);
+        }
+        let values = window.select(opcodes, |opcode| opcode == Opcode::DBG_VALUE);
+        let phis = window.select(opcodes, |opcode| opcode == Opcode::DBG_PHI);
+        let usual = Usual { columns, metadata: &function.metadata, debug: self };
+        for inst in values {
+            if !usual.is_single(inst) {
+                self.check_closely(check, inst, identities)?;
+            }
+        }
+        for inst in all - values - phis {
+            if !usual.is_list(inst) {
+                self.check_closely(check, inst, identities)?;
+            }
+        }
+        for inst in phis {
+            match usual.phi_number(inst) {
+                Some(number) => identities.note(number, inst),
+                None => self.check_closely(check, inst, identities)?,
+            }
+        }
+        Some(all)
     }
 
-    pub(super) fn check(&self, check: &mut Check, inst: Inst, identities: &mut Identities) {
+    #[cold]
+    #[inline(never)]
+    fn check_closely(&self, check: &mut Check, inst: Inst, identities: &mut Identities) -> Known {
+        check.know_operands(inst)?;
+        match check.function.opcode(inst) {
+            Opcode::DBG_PHI => check_phi(check, inst, identities),
+            _ => self.check_assignment(check, inst),
+        }
+        Some(())
+    }
+
+    fn check_assignment(&self, check: &mut Check, inst: Inst) {
         let function = check.function;
         let opcode = function.opcode(inst);
-        if opcode == Opcode::DBG_PHI {
-            return check_phi(check, inst, identities);
-        }
         let Some(assignment) = function.debug_value(inst) else { return report_form(check, inst) };
-        let is_known = assignment.variable.index() < function.metadata.node_count();
-        let Some(&demand) = self.demands.get(assignment.expression.index()).filter(|_| is_known)
-        else {
-            return report_form(check, inst);
-        };
+        let demand = self.demands[assignment.expression.index()];
         let is_offset = |operand: Operand| operand.as_imm().is_some() || is_no_reg(operand);
         let has_right_form = assignment.is_variadic
             || function.operand_count(inst) == 4
@@ -94,12 +143,76 @@ impl DebugInstructions {
     }
 }
 
-#[inline(always)]
+/// Accepts the usual forms without a branch on any operand's kind. It finds no fault.
+struct Usual<'a> {
+    columns: Columns<'a>,
+    metadata: &'a Metadata,
+    debug: &'a DebugInstructions,
+}
+
+impl Usual<'_> {
+    #[inline(always)]
+    fn is_value(&self, value: StoredOperand) -> bool {
+        let is_register = matches!(value.kind, OperandKind::Physical | OperandKind::Virtual);
+        let number = select_unpredictable(is_register, value.whole_register(), value.payload as _);
+        ((number as u64) < self.debug.value_limits[value.kind as usize])
+            & !value.flags.intersects(RegFlags::DEF | RegFlags::IMPLICIT)
+    }
+
+    /// Whether there is a location, and these are a variable and an expression for so many values.
+    #[inline(always)]
+    fn assigns(
+        &self,
+        inst: Inst,
+        [variable, expression]: [StoredOperand; 2],
+        values: usize,
+    ) -> bool {
+        let node = Node(variable.payload);
+        let fits =
+            |demand: &Demand| !demand.is_malformed && demand.values.max(1) as usize == values;
+        (variable.kind, expression.kind) == (OperandKind::Metadata, OperandKind::Expression)
+            && node.index() < self.metadata.node_count()
+            && self.metadata.variable(node).is_some()
+            && self.debug.demands.get(expression.payload as usize).is_some_and(fits)
+            && self.columns.locations[inst.index()] != DebugLoc::NONE
+    }
+
+    #[inline(always)]
+    fn is_single(&self, inst: Inst) -> bool {
+        let operands = self.columns.operands(inst);
+        operands.count() == 4
+            && self.assigns(inst, [operands.at(2), operands.at(3)], 1)
+            && self.is_value(operands.at(0))
+                & matches!(operands.at(1).kind, OperandKind::Imm | OperandKind::Physical)
+                & (operands.at(1).payload == 0)
+    }
+
+    #[inline(always)]
+    fn is_list(&self, inst: Inst) -> bool {
+        let operands = self.columns.operands(inst);
+        let takes_references = self.columns.opcodes[inst.index()] == Opcode::DBG_INSTR_REF;
+        let is_right = |value: StoredOperand| {
+            takes_references && value.kind == OperandKind::ValueRef || self.is_value(value)
+        };
+        operands.count() > 2
+            && self.assigns(inst, [operands.at(0), operands.at(1)], operands.count() - 2)
+            && (2..operands.count()).all(|index| is_right(operands.at(index)))
+    }
+
+    #[inline(always)]
+    fn phi_number(&self, inst: Inst) -> Option<InstNumber> {
+        let operands = Some(self.columns.operands(inst)).filter(|it| it.count() == 2)?;
+        let (place, number) = (operands.at(0), operands.at(1));
+        let is_usual = matches!(place.kind, OperandKind::Physical | OperandKind::Virtual)
+            && self.is_value(place)
+            && number.kind == OperandKind::Imm
+            && number.payload as i32 > 0;
+        is_usual.then_some(InstNumber(number.payload))
+    }
+}
+
 fn check_value(check: &mut Check, inst: Inst, index: usize, allows_reference: bool) {
     let Some(value) = check.function.operand(inst, index) else { return };
-    if !ids::check_operand(check, inst, index, value) {
-        return;
-    }
     let is_value = match value {
         Operand::Reg(register) => {
             let is_virtual = matches!(register.reg, Reg::Virtual(_));
@@ -158,9 +271,6 @@ fn check_phi(check: &mut Check, inst: Inst, identities: &mut Identities) {
 
 #[cold]
 fn report_form(check: &mut Check, inst: Inst) {
-    for (index, operand) in check.function.operands(inst).enumerate() {
-        ids::check_operand(check, inst, index, operand);
-    }
     // Hand-written tests use debug values that name no variable, and so assign nothing.
     let names_variable = |operand| matches!(operand, Operand::Metadata(_) | Operand::Expression(_));
     if check.function.opcode(inst) != Opcode::DBG_PHI

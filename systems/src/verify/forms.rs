@@ -24,10 +24,23 @@ pub(super) fn asm_access(check: &Check, inst: Inst) -> OpcodeFlags {
     flags
 }
 
-#[inline]
+/// The one rule for a copy, which depends only on the kinds of its operands.
+pub(super) fn check_copy(check: &mut Check, inst: Inst) {
+    if check.function.opcode(inst) == Opcode::COPY {
+        check_register(check, inst, 1);
+    }
+}
+
+/// Whether [`check`] is for this opcode.
+pub(super) fn has_rules(opcode: Opcode) -> bool {
+    use Opcode as O;
+    is_inline_asm(opcode)
+        || [O::REG_SEQUENCE, O::EXTRACT_SUBREG, O::SUBREG_TO_REG, O::INSERT_SUBREG]
+            .contains(&opcode)
+}
+
 pub(super) fn check(check: &mut Check, inst: Inst) {
     match check.function.opcode(inst) {
-        Opcode::COPY => check_register(check, inst, 1),
         Opcode::INLINEASM | Opcode::INLINEASM_BR => {
             if let Err(fault) = inline_asm(check, inst) {
                 check.report(Rule::InlineAsm, inst, |_| fault);

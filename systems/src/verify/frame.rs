@@ -4,8 +4,8 @@ use mirecs_engine::ir::{Inst, MemoryAccess, MemoryFlags, MemoryList, MemoryTarge
 use mirecs_engine::table::Id;
 use mirecs_engine::target::{Opcode, OpcodeFlags};
 
-use super::forms;
 use super::rules::{Check, Place, Rule};
+use super::{Known, forms};
 
 pub(super) fn check_objects(check: &mut Check) {
     let function = check.function;
@@ -30,54 +30,56 @@ pub(super) fn check_objects(check: &mut Check) {
 }
 
 #[inline(always)]
-pub(super) fn check_memory(check: &mut Check, inst: Inst) {
-    let list = check.function.memory_list(inst);
-    if list != MemoryList::default() {
-        check_accesses(check, inst, list);
+pub(super) fn check_memory(check: &mut Check, inst: Inst, list: MemoryList) -> Known {
+    let function = check.function;
+    (list.index() < function.memory_lists.id_count()).then_some(())?;
+    let forbidden = forbidden_by(check.target.flags(function.opcode(inst)));
+    let is_inline_asm = forms::is_inline_asm(function.opcode(inst));
+    for access in &function.memory_lists[list] {
+        if access.flags.intersects(forbidden) | is_inline_asm {
+            check_kind(check, inst, access.flags);
+        }
+        check_bounds(check, inst, access)?;
     }
+    Some(())
 }
 
-fn check_accesses(check: &mut Check, inst: Inst, list: MemoryList) {
-    let function = check.function;
-    if list.index() >= function.memory_lists.id_count() {
-        return check.report_unknown(inst, || "the list of memory operands".into());
-    }
-    let allowed = match function.opcode(inst) {
+#[inline(always)]
+fn forbidden_by(allowed: OpcodeFlags) -> MemoryFlags {
+    let mut forbidden = MemoryFlags::empty();
+    forbidden.set(MemoryFlags::LOAD, !allowed.contains(OpcodeFlags::MAY_LOAD));
+    forbidden.set(MemoryFlags::STORE, !allowed.contains(OpcodeFlags::MAY_STORE));
+    forbidden
+}
+
+#[cold]
+fn check_kind(check: &mut Check, inst: Inst, made: MemoryFlags) {
+    let forbidden = forbidden_by(match check.function.opcode(inst) {
         // It repeats its members' memory operands.
         Opcode::BUNDLE => OpcodeFlags::all(),
         opcode if forms::is_inline_asm(opcode) => forms::asm_access(check, inst),
         opcode => check.target.flags(opcode),
-    };
-    for access in &function.memory_lists[list] {
-        let kinds = [
-            (MemoryFlags::LOAD, OpcodeFlags::MAY_LOAD, "load"),
-            (MemoryFlags::STORE, OpcodeFlags::MAY_STORE, "store"),
-        ];
-        for (does, may, verb) in kinds {
-            if access.flags.contains(does) && !allowed.contains(may) {
-                check.report(Rule::MemoryOperand, inst, move |check| {
-                    format!(
-                        "a memory operand is a {verb}, but {} cannot {verb}",
-                        check.opcode(inst)
-                    )
-                });
-            }
+    });
+    for (kind, verb) in [(MemoryFlags::LOAD, "load"), (MemoryFlags::STORE, "store")] {
+        if (made & forbidden).contains(kind) {
+            check.report(Rule::MemoryOperand, inst, move |check| {
+                format!("a memory operand is a {verb}, but {} cannot {verb}", check.opcode(inst))
+            });
         }
-        check_bounds(check, inst, access);
     }
 }
 
 /// Only spill slots are held to their size: a program may well overrun its own variables.
-fn check_bounds(check: &mut Check, inst: Inst, access: &MemoryAccess) {
-    let MemoryTarget::Frame(index) = access.target else { return };
-    let Some(object) = check.function.frame.objects.get(index.index()) else {
-        return check.report_unknown(inst, || "a memory operand's stack object".into());
-    };
+#[inline(always)]
+fn check_bounds(check: &mut Check, inst: Inst, access: &MemoryAccess) -> Known {
+    let MemoryTarget::Frame(index) = access.target else { return Some(()) };
+    let object = check.function.frame.objects.get(index.index())?;
     let size = object.size;
     let end = i128::from(access.offset) + i128::from(access.bytes.unwrap_or(0));
-    if object.kind == ObjectKind::SpillSlot && (access.offset < 0 || end > size.into()) {
+    if (access.offset < 0 || end > size.into()) && object.kind == ObjectKind::SpillSlot {
         check.report(Rule::FrameObject, inst, move |_| {
             format!("a memory operand reaches outside its spill slot of {size} bytes")
         });
     }
+    Some(())
 }

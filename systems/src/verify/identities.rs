@@ -3,7 +3,8 @@
 //! Cycles and second targets need no rule here: a function cannot be given them.
 
 use mirecs_engine::debug::{InstNumber, Substitution, ValueRef};
-use mirecs_engine::ir::{Inst, Operand, RegOperand};
+use mirecs_engine::ir::{Function, Inst, Operand, RegOperand};
+use mirecs_engine::table::refill;
 use mirecs_engine::target::{Opcode, OpcodeFlags};
 
 use super::rules::{Check, Place, Rule};
@@ -12,6 +13,7 @@ use super::rules::{Check, Place, Rule};
 pub(super) struct Identities {
     /// Each number above its instruction. Numbers are sparse, so these are sorted and searched.
     numbered: Vec<u64>,
+    sieve: Vec<u8>,
 }
 
 fn unpack(entry: u64) -> (InstNumber, Inst) {
@@ -30,8 +32,7 @@ impl Identities {
     }
 
     #[inline(always)]
-    pub(super) fn note_instruction(&mut self, check: &mut Check, inst: Inst) {
-        let Some(number) = check.function.number(inst) else { return };
+    pub(super) fn note_instruction(&mut self, check: &mut Check, inst: Inst, number: InstNumber) {
         if check.target.flags(check.function.opcode(inst)).contains(OpcodeFlags::META) {
             check.report(Rule::NumberOnMeta, inst, move |check| {
                 format!("{} makes no value, so it cannot have a number", check.opcode(inst))
@@ -41,8 +42,24 @@ impl Identities {
         }
     }
 
+    /// Drops most of the numbers that occur once and are no substitution's destination, to spare sorting them.
+    fn sift(&mut self, function: &Function) {
+        const SEEN: u8 = 1;
+        const WANTED: u8 = 2;
+        let size = (self.numbered.len() * 4).next_power_of_two();
+        let place = |number: InstNumber| number.0 as usize & (size - 1);
+        refill(&mut self.sieve, size, 0);
+        for &entry in &self.numbered {
+            let mark = &mut self.sieve[place(unpack(entry).0)];
+            *mark = WANTED.min(*mark + SEEN);
+        }
+        function.substitutions().iter().for_each(|row| self.sieve[place(row.to.number)] = WANTED);
+        self.numbered.retain(|&entry| self.sieve[place(unpack(entry).0)] == WANTED);
+    }
+
     pub(super) fn judge(&mut self, check: &mut Check) {
         let function = check.function;
+        self.sift(function);
         self.numbered.sort_unstable();
         for sharers in self.numbered.chunk_by(|&a, &b| unpack(a).0 == unpack(b).0) {
             let (number, first) = unpack(sharers[0]);

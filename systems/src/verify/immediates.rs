@@ -1,65 +1,58 @@
 //! Immediates in addresses fit their encodings.
 
-use mirecs_engine::ir::{Inst, Operand};
+use mirecs_engine::ir::{Inst, Operand, OperandKind, StoredOperands};
 use mirecs_engine::target::{Arch, Opcode, PhysReg, Target};
 
 use super::rules::{Check, Rule};
 use super::{aarch64, x86};
 
 /// How an opcode encodes an address.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum AddressForm {
+    #[default]
     None,
     /// The operand is an offset from `min` to `max`, and follows the base.
-    Offset {
-        operand: u8,
-        min: i16,
-        max: i16,
-    },
+    Offset { operand: u8, min: i16, max: i16 },
     /// The operand is a scale, followed by an index register and a 32-bit displacement.
-    Scaled {
-        operand: u8,
-    },
+    Scaled { operand: u8 },
 }
 
-/// Each opcode's form, worked out when it is first met.
-#[derive(Default)]
-pub(super) struct Immediates {
-    arch: Option<Arch>,
-    /// One more than the opcode's row of `forms`, or 0.
-    rows: Vec<u16>,
-    forms: Vec<AddressForm>,
-}
-
-impl Immediates {
-    pub(super) fn begin(&mut self, target: &Target) {
-        if self.arch != Some(target.arch()) {
-            let rows = vec![0; target.opcode_count()];
-            *self = Self { arch: Some(target.arch()), rows, forms: Vec::new() };
+impl AddressForm {
+    pub(super) fn of(target: &Target, opcode: Opcode) -> Self {
+        match target.arch() {
+            // LLVM numbers the opcodes that all targets share first.
+            _ if opcode <= Opcode::G_PHI => Self::None,
+            Arch::X86_64 => x86::address_form(opcode),
+            Arch::AArch64 => aarch64::address_form(opcode),
         }
     }
 
-    pub(super) fn apply_to(&mut self, target: &Target, opcode: Opcode) -> bool {
-        !matches!(self.form(target, opcode), AddressForm::None)
-    }
-
     #[inline(always)]
-    fn form(&mut self, target: &Target, opcode: Opcode) -> AddressForm {
-        let row = &mut self.rows[opcode.index()];
-        if *row == 0 {
-            self.forms.push(match target.arch() {
-                Arch::X86_64 => x86::address_form(opcode),
-                Arch::AArch64 => aarch64::address_form(opcode),
-            });
-            *row = self.forms.len() as u16;
+    pub(super) fn check(self, check: &mut Check, operands: StoredOperands, inst: Inst) {
+        let is_plain = match self {
+            Self::Offset { operand, min, max } if usize::from(operand) < operands.count() => {
+                let (offset, range) = (operands.at(operand.into()), i32::from(min)..=max.into());
+                let is_in_range = range.contains(&(offset.payload as i32));
+                (offset.kind == OperandKind::Imm) & is_in_range
+                    | (offset.kind == OperandKind::Symbol)
+            }
+            Self::Scaled { operand } if usize::from(operand) + 2 < operands.count() => {
+                let scale = operands.at(operand.into());
+                (scale.kind == OperandKind::Imm)
+                    & matches!(scale.payload, 1 | 2 | 4 | 8)
+                    & (operands.at(usize::from(operand) + 2).kind != OperandKind::WideImm)
+            }
+            _ => false,
+        };
+        if !is_plain {
+            self.check_closely(check, inst);
         }
-        self.forms[usize::from(*row) - 1]
     }
 
-    #[inline(always)]
-    pub(super) fn check(&mut self, check: &mut Check, inst: Inst) {
+    #[cold]
+    fn check_closely(self, check: &mut Check, inst: Inst) {
         let function = check.function;
-        match self.form(check.target, function.opcode(inst)) {
+        match self {
             AddressForm::None => {}
             AddressForm::Offset { operand, min, max } => {
                 // An offset from a stack object is made to fit when the frame is laid out.
@@ -83,7 +76,6 @@ impl Immediates {
     }
 }
 
-#[inline(always)]
 fn check_range(check: &mut Check, inst: Inst, index: usize, min: i64, max: i64) {
     let value = check.function.operand(inst, index).and_then(Operand::as_imm);
     if value.is_some_and(|value| !(min..=max).contains(&value)) {

@@ -1,9 +1,9 @@
 //! Operands against their opcode's descriptor: count, kind, flags, class and ties.
 
-use mirecs_engine::ir::{Inst, InstFlags, Operand, Referent, Reg, RegFlags, RegOperand, VirtReg};
+use mirecs_engine::ir::{Inst, Operand, Referent, Reg, RegFlags, RegOperand, VirtReg};
 use mirecs_engine::table::Id;
 use mirecs_engine::target::{
-    Arch, Descriptor, Opcode, OpcodeFlags, OperandInfo, OperandType, PhysReg, RegClass, SubRegIndex,
+    Arch, Descriptor, OpcodeFlags, OperandInfo, OperandType, PhysReg, RegClass, SubRegIndex,
 };
 use rustc_hash::FxHashMap;
 
@@ -11,25 +11,16 @@ use super::rules::{Check, Rule};
 
 /// What an instruction's opcode asks of its operands.
 pub(super) struct Shape {
-    pub(super) inst: Inst,
-    opcode: Opcode,
+    inst: Inst,
     flags: OpcodeFlags,
     descriptor: Descriptor<'static>,
     explicit: &'static [OperandInfo],
 }
 
 impl Shape {
-    #[inline(always)]
     pub(super) fn of(check: &Check, inst: Inst) -> Self {
-        let opcode = check.function.opcode(inst);
-        let descriptor = check.target.descriptor(opcode);
-        Self {
-            inst,
-            opcode,
-            flags: descriptor.flags(),
-            descriptor,
-            explicit: descriptor.operands(),
-        }
+        let descriptor = check.target.descriptor(check.function.opcode(inst));
+        Self { inst, flags: descriptor.flags(), descriptor, explicit: descriptor.operands() }
     }
 
     /// Whether the descriptor's entry only stands for the start of a variadic list.
@@ -40,7 +31,6 @@ impl Shape {
     }
 
     /// Checks a register operand, and returns the class that it must be in.
-    #[inline(always)]
     pub(super) fn check_register(
         &self,
         check: &mut Check,
@@ -71,10 +61,12 @@ impl Shape {
         if class.is_none() {
             self.check_classless(check, index);
         }
-        if let Some(def) = info.tied_to() {
-            check_tie(check, inst, index, def);
-        }
         class
+    }
+
+    /// The definition that the descriptor ties a use to.
+    pub(super) fn tied_to(&self, index: usize) -> Option<usize> {
+        self.explicit.get(index)?.tied_to()
     }
 
     #[cold]
@@ -106,11 +98,12 @@ impl Shape {
         }
     }
 
-    /// Checks an operand that is not a register.
-    #[inline(always)]
-    pub(super) fn check_other(&self, check: &mut Check, index: usize, operand: Operand) {
+    /// Checks an operand that is not a register, and says whether the verdict depends on its kind alone.
+    pub(super) fn check_other(&self, check: &mut Check, index: usize, operand: Operand) -> bool {
         let Some(&info) = self.explicit.get(index) else {
-            return self.check_extra_other(check, index, operand);
+            self.check_extra_other(check, index, operand);
+            return self.flags.contains(OpcodeFlags::VARIADIC)
+                || !matches!(operand, Operand::Symbol(_));
         };
         let wants_register = info.class().is_some()
             || info.tied_to().is_some()
@@ -129,6 +122,7 @@ impl Shape {
         {
             self.report_kind(check, index, "a block");
         }
+        true
     }
 
     fn check_extra_other(&self, check: &mut Check, index: usize, operand: Operand) {
@@ -174,44 +168,35 @@ impl Shape {
         check.report(Rule::TiedOperands, self.inst, message);
     }
 
-    /// Checks that no operand is missing, and the instruction's own flags.
-    #[inline(always)]
-    pub(super) fn check_whole(&self, check: &mut Check) {
-        let (function, inst) = (check.function, self.inst);
-        let (count, wanted) = (function.operand_count(inst), self.explicit.len());
+    /// Checks that no explicit operand is missing.
+    pub(super) fn check_count(&self, check: &mut Check) {
+        let inst = self.inst;
+        let (count, wanted) = (check.function.operand_count(inst), self.explicit.len());
         if count < wanted {
             check.report(Rule::OperandCount, inst, move |check| {
                 format!("{} takes {wanted} operands, but has {count}", check.opcode(inst))
             });
         }
+    }
+
+    /// The registers that must be among the operands, and whether each is defined.
+    pub(super) fn implied(&self) -> impl Iterator<Item = (PhysReg, bool)> {
+        let defs = self.descriptor.implicit_defs().iter().map(|&reg| (reg, true));
+        let uses = self.descriptor.implicit_uses().iter().map(|&reg| (reg, false));
         // A call's implicit operands follow its convention, not its opcode.
-        if !self.flags.contains(OpcodeFlags::CALL) {
-            let (defs, uses) = (self.descriptor.implicit_defs(), self.descriptor.implicit_uses());
-            for (position, &reg) in defs.iter().enumerate() {
-                check_implicit(check, inst, wanted + position, reg, true);
-            }
-            for (position, &reg) in uses.iter().enumerate() {
-                check_implicit(check, inst, wanted + defs.len() + position, reg, false);
-            }
-        }
-        if function.flags(inst).contains(InstFlags::NOCONVERGENT)
-            && !self.flags.contains(OpcodeFlags::CONVERGENT)
-            && !super::forms::is_inline_asm(self.opcode)
-        {
-            let message = |_: &Check| "noconvergent is only for a convergent instruction";
-            check.report(Rule::OperandFlags, inst, message);
-        }
+        defs.chain(uses).filter(|_| !self.flags.contains(OpcodeFlags::CALL))
     }
 }
 
-#[inline(always)]
-fn check_implicit(check: &mut Check, inst: Inst, usual_index: usize, reg: PhysReg, is_def: bool) {
-    let is_it = |operand: Operand| {
-        operand.as_reg().is_some_and(|found| found.reg == reg.into() && found.is_def() == is_def)
-    };
-    if !check.function.operand(inst, usual_index).is_some_and(is_it)
-        && !check.function.operands(inst).any(is_it)
-        && !check.function.target().may_be_left_implicit(reg)
+/// Tests whether an operand is this definition or use.
+pub(super) fn names(reg: PhysReg, is_def: bool) -> impl Fn(Operand) -> bool {
+    move |operand| operand.as_reg().is_some_and(|it| it.reg == reg.into() && it.is_def() == is_def)
+}
+
+/// Checks that the instruction has an operand that its opcode implies.
+pub(super) fn check_implicit(check: &mut Check, inst: Inst, reg: PhysReg, is_def: bool) {
+    if !check.function.operands(inst).any(names(reg, is_def))
+        && !check.target.may_be_left_implicit(reg)
     {
         check.report(Rule::ImplicitOperand, inst, move |check| {
             let keyword = if is_def { "implicit-def" } else { "implicit" };
@@ -221,8 +206,7 @@ fn check_implicit(check: &mut Check, inst: Inst, usual_index: usize, reg: PhysRe
 }
 
 /// Virtual registers may differ: they are made the same only on the way out of SSA form.
-#[inline]
-fn check_tie(check: &mut Check, inst: Inst, index: usize, def: usize) {
+pub(super) fn check_tie(check: &mut Check, inst: Inst, index: usize, def: usize) {
     let physical = |index| check.function.operand(inst, index)?.as_physical();
     if let (Some(read), Some(written)) = (physical(index), physical(def))
         && read != written
@@ -236,7 +220,6 @@ fn check_tie(check: &mut Check, inst: Inst, index: usize, def: usize) {
 }
 
 /// Checks a physical register against the class that its operand asks for.
-#[inline(always)]
 pub(super) fn check_physical(
     check: &mut Check,
     inst: Inst,
@@ -269,7 +252,6 @@ pub(super) struct Classes(FxHashMap<(Arch, RegClass, SubRegIndex, RegClass), boo
 
 impl Classes {
     /// Checks a virtual register against the class that its operand asks for.
-    #[inline(always)]
     pub(super) fn check_virtual(
         &mut self,
         check: &mut Check,

@@ -1,12 +1,14 @@
 //! PHIs: their place, their form, and one input from each predecessor.
 
-use mirecs_engine::ir::{Block, Function, Inst, Operand, Reg, RegFlags};
+use mirecs_engine::ir::{Block, Inst, Operand, Reg, RegFlags};
 use mirecs_engine::table::{Id, refill};
 use mirecs_engine::target::Opcode;
 
 use super::rules::{Check, Rule};
 use super::virtuals::Virtuals;
-use crate::cfg::Cfg;
+use crate::cfg::Predecessors;
+use crate::dominators::Dominators;
+use crate::window::BlockCursor;
 
 pub(super) fn is_phi(opcode: Opcode) -> bool {
     matches!(opcode, Opcode::PHI | Opcode::G_PHI)
@@ -24,28 +26,26 @@ struct Mark {
 pub(super) struct Phis {
     /// The well-formed ones, in layout order.
     phis: Vec<(Block, Inst)>,
+    /// The blocks that those name, one PHI after another.
+    sources: Vec<Block>,
     marks: Vec<Mark>,
-}
-
-/// The blocks that a well-formed PHI names.
-fn sources(function: &Function, phi: Inst) -> impl Iterator<Item = Block> {
-    function.operands(phi).filter_map(|operand| match operand {
-        Operand::Block(block) => Some(block),
-        _ => None,
-    })
+    blocks: BlockCursor,
 }
 
 impl Phis {
     pub(super) fn begin(&mut self) {
         self.phis.clear();
+        self.sources.clear();
+        self.blocks = BlockCursor::default();
     }
 
     pub(super) fn any(&self) -> bool {
         !self.phis.is_empty()
     }
 
-    pub(super) fn note(&mut self, check: &mut Check, block: Block, phi: Inst, uses: &mut Virtuals) {
+    pub(super) fn note(&mut self, check: &mut Check, phi: Inst, uses: &mut Virtuals) {
         let function = check.function;
+        let (block, first_source) = (self.blocks.seek(function, phi), self.sources.len());
         if function.properties.no_phis {
             check.report(Rule::Property, phi, |_| "the function says that it has no PHIs");
         }
@@ -65,6 +65,7 @@ impl Phis {
             match (plain(value), operands.next()) {
                 (Some(value), Some(Operand::Block(from))) if !value.is_def() => {
                     uses.note_phi_input(phi, value, from);
+                    self.sources.push(from);
                 }
                 _ => is_well_formed = false,
             }
@@ -72,6 +73,7 @@ impl Phis {
         if is_well_formed {
             self.phis.push((block, phi));
         } else {
+            self.sources.truncate(first_source);
             check.report(
                 Rule::PhiInputs,
                 phi,
@@ -80,12 +82,18 @@ impl Phis {
         }
     }
 
-    pub(super) fn judge(&mut self, check: &mut Check, cfg: &Cfg) {
+    pub(super) fn judge(
+        &mut self,
+        check: &mut Check,
+        graph: &Predecessors,
+        dominators: &Dominators,
+    ) {
         let function = check.function;
         refill(&mut self.marks, function.block_count(), Mark::default());
+        let mut sources = self.sources.iter().copied();
         for phis in self.phis.chunk_by(|a, b| a.0 == b.0) {
             let block = phis[0].0;
-            let predecessors = cfg.predecessors(block);
+            let predecessors = graph.of(block);
             let mut wanted = 0;
             for from in predecessors {
                 let mark = &mut self.marks[from.index()];
@@ -93,7 +101,7 @@ impl Phis {
             }
             for &(_, phi) in phis {
                 let mut found = 0;
-                for from in sources(function, phi) {
+                for from in sources.by_ref().take(function.operand_count(phi) / 2) {
                     let mark = &mut self.marks[from.index()];
                     if mark.precedes == Some(block) {
                         found += usize::from(mark.feeds.replace(phi) != Some(phi));
@@ -103,7 +111,7 @@ impl Phis {
                         });
                     }
                 }
-                if found < wanted && cfg.position(block).is_some() {
+                if found < wanted && dominators.subtree(block).is_some() {
                     let is_missing = |from: &&Block| self.marks[from.index()].feeds != Some(phi);
                     let from = *predecessors.iter().find(is_missing).expect("one was not counted");
                     check.report(Rule::PhiInputs, phi, |check| {

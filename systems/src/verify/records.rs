@@ -3,24 +3,20 @@
 use mirecs_engine::ir::{Block, Inst};
 use mirecs_engine::target::{Opcode, OpcodeFlags};
 
+use super::Known;
 use super::rules::{Check, Rule};
 
-#[inline(always)]
-pub(super) fn check_instruction(check: &mut Check, inst: Inst) {
-    if let Some(annotations) = check.function.annotations(inst) {
-        check_call(check, inst, annotations.called_global.is_some());
-    }
+/// Checks an instruction that has annotations.
+pub(super) fn check_instruction(check: &mut Check, inst: Inst) -> Known {
+    check.has_argument_registers(inst).then(|| check_call(check, inst))
 }
 
-fn check_call(check: &mut Check, inst: Inst, has_called_global: bool) {
-    let arguments = check.function.call_site(inst);
-    if !arguments.unwrap_or_default().iter().all(|argument| check.has_reg(argument.reg)) {
-        check.report_unknown(inst, || "an argument register".into());
-    }
+fn check_call(check: &mut Check, inst: Inst) {
+    let has_called_global = check.function.called_global(inst).is_some();
     let opcode = check.function.opcode(inst);
     let may_call =
         opcode == Opcode::BUNDLE || check.target.flags(opcode).contains(OpcodeFlags::CALL);
-    if !may_call && (arguments.is_some() || has_called_global) {
+    if !may_call && (check.function.call_site(inst).is_some() || has_called_global) {
         check.report(Rule::CallRecord, inst, |check| {
             let record = if has_called_global { "calledGlobals" } else { "callSites" };
             format!("{record} names this {}, which is not a call", check.opcode(inst))

@@ -6,6 +6,7 @@ use mirecs_engine::ir::{Block, Function, Inst, Reg};
 use mirecs_engine::mir;
 use mirecs_engine::target::Target;
 
+use super::ids::Limits;
 use crate::Diagnostic;
 
 macro_rules! rules {
@@ -95,11 +96,15 @@ pub(super) struct Check<'a> {
     pub(super) function: &'a Function,
     pub(super) target: &'static Target,
     pub(super) found: Vec<Diagnostic>,
-    /// A function with an unknown id cannot be analysed further, or even printed.
-    pub(super) has_unknown_id: bool,
+    pub(super) limits: Limits,
 }
 
-impl Check<'_> {
+impl<'a> Check<'a> {
+    pub(super) fn new(function: &'a Function) -> Self {
+        let (target, limits) = (function.target(), Limits::of(function));
+        Self { function, target, found: Vec::new(), limits }
+    }
+
     /// Records a fault. The message is a closure to keep its formatting out of the hot loops.
     #[cold]
     #[inline(never)]
@@ -109,12 +114,6 @@ impl Check<'_> {
         place: impl Into<Place>,
         message: impl FnOnce(&Self) -> M,
     ) {
-        if self.has_unknown_id && rule != Rule::UnknownId {
-            return;
-        } else if rule == Rule::UnknownId && !self.has_unknown_id {
-            self.has_unknown_id = true;
-            self.found.clear();
-        }
         let diagnostic = Diagnostic::new(rule.name(), message(self));
         self.found.push(match place.into() {
             Place::Function => diagnostic,

@@ -3,14 +3,20 @@
 //! The walk settles a use that follows a definition in its own block. For any other use, dominance
 //! decides if the register has one definition and no kill. That leaves few, whose paths are searched.
 
-use mirecs_engine::ir::{Block, Function, Inst, Reg, RegFlags, RegOperand, VirtReg};
+use std::hint::select_unpredictable;
+
+use mirecs_engine::ir::{Block, Function, Inst, Operand, Reg, RegFlags, RegOperand, VirtReg};
 use mirecs_engine::table::{Groups, Id, refill};
 use mirecs_engine::target::SubRegIndex;
 
-use super::phis::is_phi;
+use super::Known;
+use super::lives::{Action, State};
+use super::mentions::{Mention, Mentions, NO_CLASS};
+use super::operands::Classes;
 use super::rules::{Check, Rule};
-use crate::cfg::Cfg;
-use crate::dominators::{DominatorBuilder, Dominators};
+use crate::cfg::Predecessors;
+use crate::dominators::Dominators;
+use crate::window::{BlockCursor, Tally};
 
 /// How many edges the searches may follow for each instruction and block. Live ranges can add up to
 /// the square of a function's size, so past this the remaining ones are taken on trust.
@@ -24,11 +30,10 @@ const NO_BLOCK: Block = Block(u32::MAX);
 struct Register {
     /// The block of its last definition.
     defined_in: Block,
-    /// The last block that mentioned it, to which `is_live` applies.
-    seen_in: Block,
-    is_live: bool,
-    is_redefined: bool,
-    is_killed: bool,
+    /// The last step that mentioned it, or 0.
+    step: u32,
+    state: State,
+    class: u16,
     needs_search: bool,
 }
 
@@ -60,153 +65,128 @@ struct End {
 #[derive(Default)]
 pub(super) struct Virtuals {
     registers: Vec<Register>,
-    needs: Vec<Need>,
-    changes: Vec<Change>,
-    /// What the current instruction or bundle does, once it has read its operands.
-    pending_ends: Vec<VirtReg>,
-    pending_defs: Vec<VirtReg>,
-    dominators: Dominators,
-    dominator_builder: DominatorBuilder,
+    needs: Tally<Need>,
+    changes: Tally<Change>,
+    blocks: BlockCursor,
+    classes: Classes,
     changes_by_reg: Groups<Change>,
     ends: Vec<End>,
     stack: Vec<Block>,
 }
 
-fn reads(register: RegOperand) -> bool {
-    !register.flags.intersects(RegFlags::UNDEF | RegFlags::INTERNAL)
-        && (!register.is_def() || register.sub != SubRegIndex::NONE)
-}
-
 impl Virtuals {
     pub(super) fn begin(&mut self, function: &Function) {
-        let unseen = Register {
+        self.registers.clear();
+        let infos = function.virtual_registers.iter().take(VirtReg::LIMIT as usize);
+        self.registers.extend(infos.map(|info| Register {
             defined_in: NO_BLOCK,
-            seen_in: NO_BLOCK,
-            is_live: false,
-            is_redefined: false,
-            is_killed: false,
+            step: 0,
+            state: State::default(),
+            class: info.class.map_or(NO_CLASS, |class| class.0),
             needs_search: false,
-        };
-        refill(&mut self.registers, function.virtual_registers.len(), unseen);
+        }));
         self.needs.clear();
         self.changes.clear();
-        self.pending_ends.clear();
-        self.pending_defs.clear();
+        self.blocks = BlockCursor::default();
     }
 
     pub(super) fn any_cross_blocks(&self) -> bool {
-        !self.needs.is_empty()
+        !self.needs.items().is_empty()
     }
 
-    #[inline(always)]
-    pub(super) fn note(
-        &mut self,
-        check: &mut Check,
-        block: Block,
-        inst: Inst,
-        reg: VirtReg,
-        operand: RegOperand,
-    ) {
-        let properties = check.function.properties;
-        check_allowed(check, inst);
-        let is_last = operand.flags.contains(RegFlags::LAST) && properties.tracks_liveness;
-        let state = &mut self.registers[reg.index()];
-        if reads(operand) && !is_phi(check.function.opcode(inst)) {
-            if state.seen_in != block {
-                (state.seen_in, state.is_live) = (block, true);
-                self.needs.push(Need { reg, inst, block, is_at_end: false });
-            } else if !state.is_live {
-                report_killed(check, inst, reg, block);
+    /// Checks the window's virtual registers against their demands, and follows their lives.
+    #[inline(never)]
+    pub(super) fn follow(&mut self, check: &mut Check, mentions: &Mentions) -> Known {
+        let (function, properties) = (check.function, check.function.properties);
+        let (columns, demands) = (function.columns(), &*mentions.demands);
+        let ignored = if properties.tracks_liveness { RegFlags::empty() } else { RegFlags::LAST };
+        let faults = State::READS_DEAD | (State::REDEFINES * u16::from(properties.is_ssa));
+        let plain_count = if properties.no_virtual_registers { 0 } else { self.registers.len() };
+        let list = mentions.virtuals.items();
+        let (mut needs, mut changes) = (self.needs.pen(list.len()), self.changes.pen(list.len()));
+        let (registers, mut blocks) = (self.registers.as_mut_slice(), self.blocks);
+        for &mention in list {
+            let (inst, step) =
+                (mentions.window.inst(mention.lane()), mentions.steps[mention.lane()]);
+            let block = blocks.seek(function, inst);
+            let operand = columns.row(mention.row());
+            let flags = (operand.flags - ignored) | mention.assumed_flags();
+            let (mut row, mut action) = (operand.whole_register(), Action::of_whole(flags));
+            if row >= plain_count
+                || flags.contains(RegFlags::DEF | RegFlags::UNDEF)
+                || !demands[mention.demand()].is_met_by(registers[row].class.into())
+            {
+                let (reg, is_part) = check_closely(check, &mut self.classes, mentions, mention)?;
+                (row, action) = (reg.index(), Action::of(flags, is_part));
             }
-            if is_last && !operand.is_def() {
-                self.pending_ends.push(reg);
+
+            let (reg, register) = (VirtReg::new(row), &mut registers[row]);
+            let state =
+                register.state.after(action, register.step > blocks.start, register.step == step);
+            (register.state, register.step) = (state, step);
+            register.defined_in =
+                select_unpredictable(state.has_any(State::DEFINES), block, register.defined_in);
+            needs.push_if(state.has_any(State::NEEDS), Need { reg, inst, block, is_at_end: false });
+            let is_live = state.has_any(State::LEAVES_LIVE);
+            changes.push_if(state.has_any(State::CHANGES), Change { reg, block, is_live });
+            if state.has_any(faults) {
+                report_operand(check, inst, reg, state);
             }
         }
-        if !operand.is_def() {
-            return;
-        }
-        if state.defined_in != NO_BLOCK {
-            state.is_redefined = true;
-            if properties.is_ssa {
-                check.report(Rule::SingleDefinition, inst, move |check| {
-                    format!("{} is defined again, in SSA form", check.reg(reg))
-                });
-            }
-        }
-        state.defined_in = block;
-        // A dead part says nothing of the rest.
-        if is_last && operand.sub == SubRegIndex::NONE {
-            self.pending_ends.push(reg);
-        } else {
-            self.pending_defs.push(reg);
-        }
+        self.blocks = blocks;
+        Some(())
     }
 
     pub(super) fn note_phi_input(&mut self, inst: Inst, input: RegOperand, from: Block) {
         if let Reg::Virtual(reg) = input.reg
-            && reads(input)
+            && Action::of_whole(input.flags).reads()
         {
             self.needs.push(Need { reg, inst, block: from, is_at_end: true });
         }
     }
 
-    /// Ends an instruction or a bundle.
-    #[inline(always)]
-    pub(super) fn step(&mut self, block: Block) {
-        for (pending, is_live) in [(&mut self.pending_ends, false), (&mut self.pending_defs, true)]
-        {
-            while let Some(reg) = pending.pop() {
-                let state = &mut self.registers[reg.index()];
-                (state.seen_in, state.is_live) = (block, is_live);
-                state.is_killed |= !is_live;
-                self.changes.push(Change { reg, block, is_live });
-            }
-        }
-    }
-
-    pub(super) fn judge(&mut self, check: &mut Check, cfg: &Cfg) {
+    pub(super) fn judge(&mut self, check: &mut Check, graph: &Predecessors, tree: &Dominators) {
         let properties = check.function.properties;
-        if self.needs.is_empty() || !(properties.is_ssa || properties.tracks_liveness) {
+        if !(properties.is_ssa || properties.tracks_liveness) {
             return;
         }
-        self.dominator_builder.build(check.function, cfg, &mut self.dominators);
-        self.needs.retain(|&need| {
-            let state = &mut self.registers[need.reg.index()];
+        self.needs.retain(|need| {
+            let register = &mut self.registers[need.reg.index()];
             let is_dominated = || {
-                self.dominators.dominates(state.defined_in, need.block)
-                    && (need.is_at_end || state.defined_in != need.block)
+                tree.dominates(register.defined_in, need.block)
+                    && (need.is_at_end || register.defined_in != need.block)
             };
-            if state.defined_in == NO_BLOCK {
+            if register.defined_in == NO_BLOCK {
                 check.report(Rule::UndefinedVirtual, need.inst, |check| {
                     format!("nothing defines {}", check.reg(need.reg))
                 });
-            } else if cfg.position(need.block).is_none() {
+            } else if tree.subtree(need.block).is_none() {
                 return false;
-            } else if !state.is_redefined && !is_dominated() {
+            } else if !register.state.has_any(State::REDEFINED) && !is_dominated() {
                 report_undominated(check, need);
-            } else if state.is_redefined || state.is_killed {
-                state.needs_search = true;
+            } else if register.state.has_any(State::REDEFINED | State::KILLED) {
+                register.needs_search = true;
                 return true;
             }
             false
         });
-        if !self.needs.is_empty() {
-            self.search(check, cfg);
+        if !self.needs.items().is_empty() {
+            self.search(check, graph, tree);
         }
     }
 
     /// Follows each remaining need backwards, until every path has met a definition.
-    fn search(&mut self, check: &mut Check, cfg: &Cfg) {
+    fn search(&mut self, check: &mut Check, graph: &Predecessors, tree: &Dominators) {
         let function = check.function;
         self.changes.retain(|change| self.registers[change.reg.index()].needs_search);
-        let changes = self.changes.iter().map(|&change| (change.reg.index(), change));
+        let changes = self.changes.items().iter().map(|&change| (change.reg.index(), change));
         self.changes_by_reg.fill(self.registers.len(), changes);
-        self.needs.sort_unstable_by_key(|need| (need.reg, need.inst));
+        self.needs.items_mut().sort_unstable_by_key(|need| (need.reg, need.inst));
         refill(&mut self.ends, function.block_count(), End::default());
         let size = function.inst_count() + function.block_count();
         let mut steps_left = LEAST_SEARCH_STEPS.max(size * SEARCH_STEPS);
 
-        for needs in self.needs.chunk_by(|a, b| a.reg == b.reg) {
+        for needs in self.needs.items().chunk_by(|a, b| a.reg == b.reg) {
             let reg = needs[0].reg;
             for change in &self.changes_by_reg[reg.index()] {
                 self.ends[change.block.index()] =
@@ -219,7 +199,7 @@ impl Virtuals {
                 self.stack.extend(need.is_at_end.then_some(need.block));
                 loop {
                     if let Some(block) = entered.take() {
-                        let predecessors = cfg.predecessors(block);
+                        let predecessors = graph.of(block);
                         let Some(left) = steps_left.checked_sub(predecessors.len()) else { return };
                         steps_left = left;
                         if block.index() == 0 {
@@ -233,7 +213,7 @@ impl Virtuals {
                     if end.reg != Some(reg) {
                         *end = End { reg: Some(reg), is_killed: false };
                         entered = Some(block);
-                    } else if end.is_killed && cfg.position(block).is_some() {
+                    } else if end.is_killed && tree.subtree(block).is_some() {
                         report_killed(check, need.inst, reg, block);
                         break;
                     }
@@ -241,6 +221,27 @@ impl Virtuals {
             }
         }
     }
+}
+
+/// Checks an operand that is not plainly right. Returns its register, and whether it names only a part.
+#[cold]
+#[inline(never)]
+fn check_closely(
+    check: &mut Check,
+    classes: &mut Classes,
+    mentions: &Mentions,
+    mention: Mention,
+) -> Known<(VirtReg, bool)> {
+    let (inst, index, terms) = mentions.unpack(check.function, mention);
+    let Some(Operand::Reg(register @ RegOperand { reg: Reg::Virtual(reg), .. })) =
+        check.function.operand(inst, index)
+    else {
+        unreachable!("the pattern has a virtual register there")
+    };
+    check.has_register(register).then_some(())?;
+    classes.check_virtual(check, inst, index, reg, register, terms.class);
+    check_allowed(check, inst);
+    Some((reg, register.sub != SubRegIndex::NONE))
 }
 
 /// Checks that the function may have the virtual register which `inst` names.
@@ -252,6 +253,19 @@ pub(super) fn check_allowed(check: &mut Check, inst: Inst) {
             inst,
             |_| "the function says that it has no virtual registers",
         );
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn report_operand(check: &mut Check, inst: Inst, reg: VirtReg, state: State) {
+    if state.has_any(State::READS_DEAD) {
+        report_killed(check, inst, reg, check.function.block_of(inst));
+    }
+    if state.has_any(State::REDEFINES) && check.function.properties.is_ssa {
+        check.report(Rule::SingleDefinition, inst, move |check| {
+            format!("{} is defined again, in SSA form", check.reg(reg))
+        });
     }
 }
 

@@ -33,8 +33,8 @@ const GOT: u32 = flag("got");
 const ZERO: Operand = Operand::Imm(0);
 
 /// Adds those of `aarch64-expand-pseudo`.
-pub fn add_rules(rules: &mut Rules) {
-    rules.add_each("MOVaddr MOVaddrJT MOVaddrCP MOVaddrTLS MOVaddrEXT", page_and_offset, &[]);
+pub const fn add_rules(rules: &mut Rules) {
+    rules.add("MOVaddr MOVaddrJT MOVaddrCP MOVaddrTLS MOVaddrEXT", page_and_offset, &[]);
     rules.add("MOVaddrBA", block_address, &[]);
     rules.add("LOADgot", |site, _| load_from(site, site.register(0)?, site.symbol(1)?), &[]);
     rules.add("MOVbaseTLS", thread_pointer, &[]);

@@ -14,14 +14,10 @@ opcodes!(AARCH64:
     EONXrs, ORRv8i8, ORRv16i8, IRG, ADDG, SUBG,
 );
 
-pub fn add_rules(rules: &mut Rules) {
-    for name in
-        ["ADD", "ADDS", "SUB", "SUBS", "AND", "ANDS", "BIC", "BICS", "EON", "EOR", "ORN", "ORR"]
-    {
-        for width in ["W", "X"] {
-            rules.add(&format!("{name}{width}rr"), with_zero_shift, &[&format!("{name}{width}rs")]);
-        }
-    }
+pub const fn add_rules(rules: &mut Rules) {
+    let operations = "ADD ADDS SUB SUBS AND ANDS BIC BICS EON EOR ORN ORR";
+    rules.add_family(operations, "*Wrr", with_zero_shift, &["*Wrs"]);
+    rules.add_family(operations, "*Xrr", with_zero_shift, &["*Xrs"]);
     rules.add("ADDlowTLS", with_zero_shift, &["ADDXri"]);
     rules.add("MOVi32imm", |site, _| constant(site, WZR), &[]);
     rules.add("MOVi64imm", |site, _| constant(site, XZR), &[]);
@@ -42,6 +38,9 @@ pub fn add_rules(rules: &mut Rules) {
 }
 
 fn with_zero_shift(site: &mut Site, [real, ..]: Real) -> Outcome {
+    if site.try_adding_zero(real, 3) {
+        return Ok(());
+    }
     let [to, left, right] = site.operands(0)?;
     site.complete(real, &[to, left, right, Operand::Imm(0)])
 }

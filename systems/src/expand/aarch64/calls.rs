@@ -12,7 +12,7 @@ registers!(AARCH64: X16, X17);
 
 const ZERO: Operand = Operand::Imm(0);
 
-pub fn add_rules(rules: &mut Rules) {
+pub const fn add_rules(rules: &mut Rules) {
     // The link register is not tracked as live, but the epilogue has restored it.
     rules.add("RET_ReallyLR", |site, _| site.complete(RET, &[undef(LR)]), &[]);
     rules.add("BLR_BTI", call_with_landing_pad, &[]);

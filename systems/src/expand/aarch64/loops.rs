@@ -18,7 +18,7 @@ const ZERO: Operand = Operand::Imm(0);
 const IF_EQUAL: Operand = Operand::Imm(0);
 const IF_DIFFERENT: Operand = Operand::Imm(1);
 
-pub fn add_rules(rules: &mut Rules) {
+pub const fn add_rules(rules: &mut Rules) {
     rules.add("CMP_SWAP_8", compare_and_swap, &["LDAXRB", "SUBSWrx", "STLXRB"]);
     rules.add("CMP_SWAP_16", compare_and_swap, &["LDAXRH", "SUBSWrx", "STLXRH"]);
     rules.add("CMP_SWAP_32", compare_and_swap, &["LDAXRW", "SUBSWrs", "STLXRW"]);

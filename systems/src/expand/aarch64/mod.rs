@@ -9,26 +9,24 @@ mod immediates;
 mod loops;
 mod tuples;
 
-use std::sync::LazyLock;
-
-use mirecs_engine::target::{OpcodeFlags, Target};
+use mirecs_engine::target::{Opcode, Target};
 
 use super::copy;
-use super::rules::{Rules, delete};
+use super::rules::{Rules, delete, refuse};
 pub use features::Features;
 
 /// The rules of `postrapseudos`.
-pub static POST_RA: LazyLock<Rules> = LazyLock::new(|| {
+pub static POST_RA: Rules = {
     let mut rules = Rules::new(Target::AARCH64);
     rules.add("COPY", |site, _| copy::copy(site, copies::mov), &[]);
     rules.add("SUBREG_TO_REG", |site, _| copy::widen(site, copies::mov), &[]);
     rules.add("LOAD_STACK_GUARD", addresses::load_stack_guard, &[]);
-    rules.refuse_each("CATCHRET");
+    rules.add("CATCHRET", refuse, &[]);
     rules
-});
+};
 
 /// The rules of `aarch64-expand-pseudo`.
-pub static LATE: LazyLock<Rules> = LazyLock::new(|| {
+pub static LATE: Rules = {
     let target = Target::AARCH64;
     let mut rules = Rules::new(target);
     arithmetic::add_rules(&mut rules);
@@ -39,18 +37,35 @@ pub static LATE: LazyLock<Rules> = LazyLock::new(|| {
     let markers = "COALESCER_BARRIER_FPR16 COALESCER_BARRIER_FPR32 COALESCER_BARRIER_FPR64 \
         COALESCER_BARRIER_FPR128 InOutZAUsePseudo RequiresZASavePseudo RequiresZT0SavePseudo \
         SMEStateAllocPseudo";
-    rules.add_each(markers, delete, &[]);
-    rules.refuse_each(
+    rules.add(markers, delete, &[]);
+    rules.add(
         "EXT_ZZI_CONSTRUCTIVE MSRpstatePseudo RestoreZAPseudo CommitZASavePseudo STGloop STZGloop",
+        refuse,
+        &[],
     );
-    // SVE's predicated arithmetic, whose names say what becomes of the inactive lanes.
-    // LLVM numbers the pseudos first.
-    let is_pseudo = |&opcode: &_| target.flags(opcode).contains(OpcodeFlags::PSEUDO);
-    for opcode in target.opcodes().take_while(is_pseudo) {
-        let name = target.opcode_name(opcode);
-        if (name.ends_with("_UNDEF") || name.ends_with("_ZERO")) && name.contains("_ZP") {
-            rules.refuse(opcode);
+    let mut opcode = Opcode(0);
+    while opcode.index() < target.opcode_count() {
+        if is_predicated_pseudo(target.opcode_name(opcode).as_bytes()) {
+            rules.refuse_opcode(opcode);
         }
+        opcode.0 += 1;
     }
     rules
-});
+};
+
+/// SVE's predicated arithmetic has `_ZP` in its name, and then says what becomes of the inactive lanes.
+const fn is_predicated_pseudo(name: &[u8]) -> bool {
+    let ([rest @ .., b'_', b'U', b'N', b'D', b'E', b'F']
+    | [rest @ .., b'_', b'Z', b'E', b'R', b'O']) = name
+    else {
+        return false;
+    };
+    let mut rest = rest;
+    loop {
+        match rest {
+            [] => return false,
+            [b'_', b'Z', b'P', ..] => return true,
+            [_, after @ ..] => rest = after,
+        }
+    }
+}

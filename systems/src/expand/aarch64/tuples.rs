@@ -43,24 +43,28 @@ pub fn members(reg: PhysReg) -> &'static [PhysReg] {
     &MEMBERS[reg.index()]
 }
 
-pub fn add_rules(rules: &mut Rules) {
-    for access in ["LDR", "STR"] {
-        rules.add(&format!("{access}_PPXI"), spill, &[&format!("{access}_PXI")]);
-        for form in
-            ["ZZXI", "ZZZXI", "ZZZZXI", "ZZXI_STRIDED_CONTIGUOUS", "ZZZZXI_STRIDED_CONTIGUOUS"]
-        {
-            rules.add(&format!("{access}_{form}"), spill, &[&format!("{access}_ZXI")]);
-        }
-    }
-    for load in ["LD1B", "LD1H", "LD1W", "LD1D", "LDNT1B", "LDNT1H", "LDNT1W", "LDNT1D"] {
-        for (count, mode) in [(2, ""), (2, "_IMM"), (4, ""), (4, "_IMM")] {
-            let real =
-                [&format!("{load}_{count}Z{mode}"), &*format!("{load}_{count}Z_STRIDED{mode}")];
-            rules.add(&format!("{load}_{count}Z{mode}_PSEUDO"), load_either_layout, &real);
-        }
-    }
+pub const fn add_rules(rules: &mut Rules) {
+    rules.add_family("LDR STR", "*_PPXI", spill, &["*_PXI"]);
+    let tuples = "ZZXI ZZZXI ZZZZXI ZZXI_STRIDED_CONTIGUOUS ZZZZXI_STRIDED_CONTIGUOUS";
+    rules.add_family(tuples, "LDR_*", spill, &["LDR_ZXI"]);
+    rules.add_family(tuples, "STR_*", spill, &["STR_ZXI"]);
+    let loads = "LD1B LD1H LD1W LD1D LDNT1B LDNT1H LDNT1W LDNT1D";
+    rules.add_family(loads, "*_2Z_PSEUDO", load_either_layout, &["*_2Z", "*_2Z_STRIDED"]);
+    rules.add_family(loads, "*_4Z_PSEUDO", load_either_layout, &["*_4Z", "*_4Z_STRIDED"]);
+    rules.add_family(
+        loads,
+        "*_2Z_IMM_PSEUDO",
+        load_either_layout,
+        &["*_2Z_IMM", "*_2Z_STRIDED_IMM"],
+    );
+    rules.add_family(
+        loads,
+        "*_4Z_IMM_PSEUDO",
+        load_either_layout,
+        &["*_4Z_IMM", "*_4Z_STRIDED_IMM"],
+    );
     let forms = "FORM_TRANSPOSED_REG_TUPLE_X2_PSEUDO FORM_TRANSPOSED_REG_TUPLE_X4_PSEUDO";
-    rules.add_each(forms, form, &[]);
+    rules.add(forms, form, &[]);
 }
 
 fn tuple(site: &Site) -> Outcome<(Register, &'static [PhysReg])> {

@@ -13,18 +13,14 @@ use crate::expand::site::{Outcome, Site};
 
 opcodes!(X86_64: RET64, RETI64, IRET64, UIRET, ADD64ri32, MOV64rr, CALL64pcrel32, TAILJMPd64_CC, EH_RETURN64);
 
-pub fn add_rules(rules: &mut Rules) {
+pub const fn add_rules(rules: &mut Rules) {
     rules.add("RET", plain_return, &[]);
     rules.add("IRET", interrupt_return, &[]);
     rules.add("EH_RETURN64", return_to_handler, &[]);
     rules.add("TCRETURNdi64", tail_call::<1>, &["TAILJMPd64", "TAILJMPd64"]);
     let by_register = "TCRETURNri64 TCRETURNri64_ImpCall TCRETURN_WIN64ri";
-    rules.add_each(by_register, tail_call::<1>, &["TAILJMPr64", "TAILJMPr64_REX"]);
-    rules.add_each(
-        "TCRETURNmi64 TCRETURN_WINmi64",
-        tail_call::<5>,
-        &["TAILJMPm64", "TAILJMPm64_REX"],
-    );
+    rules.add(by_register, tail_call::<1>, &["TAILJMPr64", "TAILJMPr64_REX"]);
+    rules.add("TCRETURNmi64 TCRETURN_WINmi64", tail_call::<5>, &["TAILJMPm64", "TAILJMPm64_REX"]);
     rules.add("TCRETURNdi64cc", conditional_tail_call, &[]);
     rules.add("CALL64pcrel32_RVMARKER", marked_call::<1>, &["CALL64pcrel32"]);
     rules.add("CALL64r_RVMARKER", marked_call::<1>, &["CALL64r"]);

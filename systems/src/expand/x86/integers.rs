@@ -12,7 +12,7 @@ use crate::expand::site::{Outcome, Site, undef};
 opcodes!(X86_64: XOR32rr, MOV32ri, MOV64rr, LEA64r, PUSHF64, POPF64, PUSH64r, POP64r);
 registers!(X86_64: DF);
 
-pub fn add_rules(rules: &mut Rules) {
+pub const fn add_rules(rules: &mut Rules) {
     rules.add("MOV32r0", with_itself, &["XOR32rr"]);
     rules.add("SETB_C32r", with_itself, &["SBB32rr"]);
     rules.add("SETB_C64r", with_itself, &["SBB64rr"]);
@@ -24,14 +24,10 @@ pub fn add_rules(rules: &mut Rules) {
     rules.add("MOV64ImmSExti8", rename, &["MOV64ri32"]);
     rules.add("RDFLAGS64", read_flags, &[]);
     rules.add("WRFLAGS64", write_flags, &[]);
-    for form in ["8rr", "16rr", "32rr", "64rr", "8ri", "16ri", "32ri", "64ri32"] {
-        // The operands of these additions have no set bit in common.
-        rules.add(&format!("ADD{form}_DB"), rename, &[&format!("OR{form}")]);
-    }
-    for bits in [32, 64] {
-        rules.add(&format!("SHLDROT{bits}ri"), rotate, &[&format!("SHLD{bits}rri8")]);
-        rules.add(&format!("SHRDROT{bits}ri"), rotate, &[&format!("SHRD{bits}rri8")]);
-    }
+    // The operands of these additions have no set bit in common.
+    rules.add_family("8rr 16rr 32rr 64rr 8ri 16ri 32ri 64ri32", "ADD*_DB", rename, &["OR*"]);
+    rules.add_family("32 64", "SHLDROT*ri", rotate, &["SHLD*rri8"]);
+    rules.add_family("32 64", "SHRDROT*ri", rotate, &["SHRD*rri8"]);
     rules.add("XOR32_FP", |site, real| mix_in_frame(site, real, 4), &["XOR32rr"]);
     rules.add("XOR64_FP", |site, real| mix_in_frame(site, real, 8), &["XOR64rr"]);
 }

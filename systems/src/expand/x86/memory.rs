@@ -19,18 +19,15 @@ registers!(X86_64: EBX);
 type Address = [Operand; 5];
 
 /// Adds those of `x86-expand-pseudo`.
-pub fn add_late_rules(rules: &mut Rules) {
+pub const fn add_late_rules(rules: &mut Rules) {
     rules.add("VASTART_SAVE_XMM_REGS", save_vector_arguments, &[]);
     rules.add("LCMPXCHG16B_SAVE_RBX", exchange_saving_rbx, &[]);
     rules.add("MWAITX_SAVE_RBX", wait_saving_rbx, &[]);
     rules.add("MASKPAIR16LOAD", load_mask_pair, &["KMOVWkm", "KMOVWkm_EVEX"]);
     rules.add("MASKPAIR16STORE", store_mask_pair, &["KMOVWmk", "KMOVWmk_EVEX"]);
-    for name in ["ADD", "ADC", "SUB", "SBB", "AND", "OR", "XOR"] {
-        for (bits, suffix) in [(32, ""), (64, "32")] {
-            let real = [&format!("MOV{bits}rm"), &*format!("{name}{bits}ri{suffix}")];
-            rules.add(&format!("{name}{bits}mi{suffix}_ND"), split_if_too_long, &real);
-        }
-    }
+    let operations = "ADD ADC SUB SBB AND OR XOR";
+    rules.add_family(operations, "*32mi_ND", split_if_too_long, &["MOV32rm", "*32ri"]);
+    rules.add_family(operations, "*64mi32_ND", split_if_too_long, &["MOV64rm", "*64ri32"]);
 }
 
 /// `address`, moved on by `bytes`, for a use that is not the last.

@@ -7,12 +7,10 @@ mod integers;
 mod memory;
 mod vectors;
 
-use std::sync::LazyLock;
-
 use mirecs_engine::target::{PhysReg, Target};
 
 use super::copy;
-use super::rules::{Rules, rename};
+use super::rules::{Rules, refuse, rename};
 use super::site::Site;
 pub use features::Features;
 
@@ -24,29 +22,27 @@ pub struct FrameFacts {
 }
 
 /// The rules of `postrapseudos`.
-pub static POST_RA: LazyLock<Rules> = LazyLock::new(|| {
+pub static POST_RA: Rules = {
     let mut rules = Rules::new(Target::X86_64);
     rules.add("COPY", |site, _| copy::copy(site, copies::mov), &[]);
     rules.add("SUBREG_TO_REG", |site, _| copy::widen(site, copies::mov), &[]);
     integers::add_rules(&mut rules);
     vectors::add_rules(&mut rules);
     rules.add("LOAD_STACK_GUARD", memory::load_stack_guard, &[]);
-    rules.refuse_each("RDFLAGS32 WRFLAGS32");
+    rules.add("RDFLAGS32 WRFLAGS32", refuse, &[]);
     rules
-});
+};
 
 /// The rules of `x86-expand-pseudo`.
-pub static LATE: LazyLock<Rules> = LazyLock::new(|| {
+pub static LATE: Rules = {
     let mut rules = Rules::new(Target::X86_64);
     control::add_rules(&mut rules);
     memory::add_late_rules(&mut rules);
     vectors::add_tile_rules(&mut rules);
     rules.add("CALL64r_ImpCall", rename, &["CALL64r"]);
-    rules.refuse_each(
-        "ICALL_BRANCH_FUNNEL EH_RETURN TCRETURNdi TCRETURNdicc TCRETURNri TCRETURNmi TCRETURN_HIPE32ri",
-    );
+    rules.add("ICALL_BRANCH_FUNNEL EH_RETURN TCRETURNdi TCRETURNdicc TCRETURNri TCRETURNmi TCRETURN_HIPE32ri", refuse, &[]);
     rules
-});
+};
 
 impl Site<'_> {
     /// `with` on a processor that has `feature`, and `without` on another.

@@ -17,9 +17,9 @@ opcodes!(X86_64: VXORPSrr, VPXORDZ128rr, VPXORDZrr, VCMPPSYrri);
 const ALWAYS: Operand = Operand::Imm(0xff);
 
 /// Adds those of `postrapseudos`.
-pub fn add_rules(rules: &mut Rules) {
+pub const fn add_rules(rules: &mut Rules) {
     let zeros = "V_SET0 FsFLD0SH FsFLD0SS FsFLD0SD FsFLD0F128";
-    rules.add_each(zeros, sse_constant, &["XORPSrr", "VXORPSrr"]);
+    rules.add(zeros, sse_constant, &["XORPSrr", "VXORPSrr"]);
     rules.add("V_SETALLONES", sse_constant, &["PCMPEQDrr", "VPCMPEQDrr"]);
     rules.add("MMX_SET0", with_itself, &["MMX_PXORrr"]);
     rules.add("AVX_SET0", zero_by_low_part, &["VXORPSrr"]);
@@ -27,16 +27,14 @@ pub fn add_rules(rules: &mut Rules) {
     rules.add("AVX2_SETALLONES", with_itself, &["VPCMPEQDYrr"]);
     let zeros = "AVX512_128_SET0 AVX512_256_SET0 AVX512_512_SET0 \
         AVX512_FsFLD0SH AVX512_FsFLD0SS AVX512_FsFLD0SD AVX512_FsFLD0F128";
-    rules.add_each(zeros, avx512_zero, &[]);
+    rules.add(zeros, avx512_zero, &[]);
     rules.add("AVX512_128_SETALLONES", narrow_ones, &["VPCMPEQDrr", "VPTERNLOGDZ128rri"]);
     rules.add("AVX512_256_SETALLONES", narrow_ones, &["VPCMPEQDYrr", "VPTERNLOGDZ256rri"]);
     rules.add("AVX512_512_SETALLONES", ones_by_logic, &["VPTERNLOGDZrri"]);
     rules.add("AVX512_512_SEXT_MASK_32", ones_under_mask, &["VPTERNLOGDZrrikz"]);
     rules.add("AVX512_512_SEXT_MASK_64", ones_under_mask, &["VPTERNLOGQZrrikz"]);
-    for width in ["B", "W", "D", "Q"] {
-        rules.add(&format!("KSET0{width}"), mask_constant, &[&format!("KXOR{width}kk")]);
-        rules.add(&format!("KSET1{width}"), mask_constant, &[&format!("KXNOR{width}kk")]);
-    }
+    rules.add_family("B W D Q", "KSET0*", mask_constant, &["KXOR*kk"]);
+    rules.add_family("B W D Q", "KSET1*", mask_constant, &["KXNOR*kk"]);
 
     rules.add(
         "MOVSHPrm",
@@ -48,14 +46,11 @@ pub fn add_rules(rules: &mut Rules) {
         |site, real| move_half(site, real, 5),
         &["MOVSSmr", "VMOVSSmr", "VMOVSSZmr"],
     );
-    for mov in ["VMOVAPS", "VMOVUPS"] {
-        for (bits, vex, lanes) in [(128, "", "F32X4"), (256, "Y", "F64X4")] {
-            let loads = [&format!("{mov}{vex}rm"), &*format!("VBROADCAST{lanes}Zrm")];
-            rules.add(&format!("{mov}Z{bits}rm_NOVLX"), load_without_vl, &loads);
-            let stores = [&format!("{mov}{vex}mr"), &*format!("VEXTRACT{lanes}Zmri")];
-            rules.add(&format!("{mov}Z{bits}mr_NOVLX"), store_without_vl, &stores);
-        }
-    }
+    let moves = "VMOVAPS VMOVUPS";
+    rules.add_family(moves, "*Z128rm_NOVLX", load_without_vl, &["*rm", "VBROADCASTF32X4Zrm"]);
+    rules.add_family(moves, "*Z256rm_NOVLX", load_without_vl, &["*Yrm", "VBROADCASTF64X4Zrm"]);
+    rules.add_family(moves, "*Z128mr_NOVLX", store_without_vl, &["*mr", "VEXTRACTF32X4Zmri"]);
+    rules.add_family(moves, "*Z256mr_NOVLX", store_without_vl, &["*Ymr", "VEXTRACTF64X4Zmri"]);
 }
 
 fn sse_constant(site: &mut Site, [sse, vex, _]: Real) -> Outcome {
@@ -141,24 +136,15 @@ fn store_without_vl(site: &mut Site, [vex, extract, _]: Real) -> Outcome {
 }
 
 /// Adds the AMX pseudos of `x86-expand-pseudo`.
-pub fn add_tile_rules(rules: &mut Rules) {
-    let mut add = |pseudo: &str, real: &str, evex_suffix: &str| {
-        rules.add(
-            &format!("P{pseudo}V"),
-            drop_tile_shape,
-            &[real, &format!("{real}{evex_suffix}")],
-        );
-    };
+pub const fn add_tile_rules(rules: &mut Rules) {
     let transfers = "LDTILECFG TILELOADD TILELOADDT1 TILELOADDRS TILELOADDRST1 TILESTORED";
-    transfers.split(' ').for_each(|name| add(name, name, "_EVEX"));
+    rules.add_family(transfers, "P*V", drop_tile_shape, &["*", "*_EVEX"]);
     let arithmetic = "TILEZERO TDPBSSD TDPBSUD TDPBUSD TDPBUUD TDPBF16PS TDPFP16PS TDPBF8PS \
         TDPBHF8PS TDPHBF8PS TDPHF8PS TCMMIMFP16PS TCMMRLFP16PS TMMULTF32PS";
-    arithmetic.split(' ').for_each(|name| add(name, name, ""));
+    rules.add_family(arithmetic, "P*V", drop_tile_shape, &["*", "*"]);
     let rows = "TILEMOVROW TCVTROWD2PS TCVTROWPS2BF16H TCVTROWPS2BF16L TCVTROWPS2PHH TCVTROWPS2PHL";
-    for name in rows.split(' ') {
-        add(&format!("{name}rre"), &format!("{name}rte"), "");
-        add(&format!("{name}rri"), &format!("{name}rti"), "");
-    }
+    rules.add_family(rows, "P*rreV", drop_tile_shape, &["*rte", "*rte"]);
+    rules.add_family(rows, "P*rriV", drop_tile_shape, &["*rti", "*rti"]);
 }
 
 /// The uses that a tile pseudo has beyond its real instruction's come first, and give the tiles' shapes.

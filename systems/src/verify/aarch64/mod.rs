@@ -1,23 +1,22 @@
 //! What the verifier knows of AArch64.
 
-use mirecs_engine::target::{Opcode, PhysReg, Target};
-use mirecs_engine::{opcodes, registers};
+use mirecs_engine::opcodes;
+use mirecs_engine::target::{Opcode, Target};
 
 use super::immediates::AddressForm;
 
 opcodes!(AARCH64: ADJCALLSTACKDOWN, ADJCALLSTACKUP);
-registers!(AARCH64: X18);
 
 /// What opens a call frame, and what closes it.
 pub(super) const CALL_FRAME: [Opcode; 2] = [ADJCALLSTACKDOWN, ADJCALLSTACKUP];
-
-/// Some systems that use ELF reserve it, and some do not.
-pub(super) const PLATFORM_REGISTER: PhysReg = X18;
 
 /// A load's or store's name says which of three fields holds its offset, the last operand.
 pub(super) fn address_form(opcode: Opcode) -> AddressForm {
     let target = Target::AARCH64;
     let name = target.opcode_name(opcode);
+    if !matches!(name.as_bytes(), [b'L', b'D', ..] | [b'S', b'T', ..] | [b'P', b'R', ..]) {
+        return AddressForm::None;
+    }
     let is = |prefixes: &[&str], suffixes: &[&str]| {
         prefixes.iter().any(|prefix| name.starts_with(prefix))
             && suffixes.iter().any(|suffix| name.ends_with(suffix))
