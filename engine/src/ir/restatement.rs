@@ -128,18 +128,29 @@ impl Restatement {
             *next += 1;
         }
         self.singles.clear();
-        for &(from, to) in &self.kept {
-            let (from, to) = (from as usize, to as usize);
-            (opcodes[to], counts[to]) = (old.opcode[from], old.operand_count[from]);
-            (operands[to], locations[to]) = (old.first_operand[from], old.location[from]);
+        let len = rows.len();
+        let (old_opcodes, old_counts) = (&old.opcode[..len], &old.operand_count[..len]);
+        let (old_operands, old_locations) = (&old.first_operand[..len], &old.location[..len]);
+        for (from, to) in self.kept.iter().map(|&(from, to)| (from as usize, to as usize)) {
+            let (opcode, operand_count) = (old_opcodes[from], old_counts[from]);
+            put(
+                to,
+                DebugRow {
+                    first_operand: old_operands[from],
+                    location: old_locations[from],
+                    opcode,
+                    operand_count,
+                },
+            );
         }
         let (flags, lines) =
             (grown(&mut new.flags, base, count), grown(&mut new.source_line, base, count));
         let extras = grown(&mut new.extra, base, count);
-        for &(from, to) in &self.kept {
-            let (from, to) = (from as usize, to as usize);
+        let (old_flags, old_lines, old_extras) =
+            (&old.flags[..len], &old.source_line[..len], &old.extra[..len]);
+        for (from, to) in self.kept.iter().map(|&(from, to)| (from as usize, to as usize)) {
             (flags[to], lines[to], extras[to]) =
-                (old.flags[from], old.source_line[from], old.extra[from]);
+                (old_flags[from], old_lines[from], old_extras[from]);
         }
     }
 

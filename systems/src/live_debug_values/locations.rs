@@ -208,6 +208,8 @@ pub struct Locations {
     pub(super) expressions: Expressions,
     pub(super) anchors: Vec<(Point, Anchors)>,
     pub(super) blanks: Vec<Blank>,
+    /// For each block, where a debugger first looks from its start on. Empty if no variable has a value.
+    pub(super) first_stops: Vec<Point>,
     pub(super) covers_frame_variables: bool,
 }
 
@@ -259,6 +261,7 @@ impl Locations {
         self.expressions.clear();
         self.anchors.clear();
         self.blanks.clear();
+        self.first_stops.clear();
         self.covers_frame_variables = false;
     }
 }

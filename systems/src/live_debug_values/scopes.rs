@@ -1,6 +1,7 @@
 //! Which variables are in scope in each block.
 
 use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 use mirecs_engine::debug::{DebugLoc, Node, ScopeKind};
 use mirecs_engine::ids;
 use mirecs_engine::ir::Function;
@@ -63,6 +64,12 @@ struct Scope {
     first_variable: VariableId,
 }
 
+impl Scope {
+    fn closed(instance: Instance) -> Self {
+        Self { instance, parent: ROOT, holders: 0, first_variable: NO_VARIABLE }
+    }
+}
+
 /// A scope is open in a block if one of the block's instructions lies in it or in a scope within it.
 /// A block with no source locations goes on in the scopes of the one before it, as in llc's DWARF.
 #[derive(Debug, Default)]
@@ -89,9 +96,8 @@ impl Scopes {
         self.ids.clear();
         self.held.clear();
         self.scopes.clear();
-        let closed =
-            |instance| Scope { instance, parent: ROOT, holders: 0, first_variable: NO_VARIABLE };
-        self.scopes.push(Scope { holders: 1, ..closed(Instance(Node(0), DebugLoc::NONE)) });
+        self.scopes.push(Scope { holders: 1, ..Scope::closed(Instance(Node(0), DebugLoc::NONE)) });
+        let mut last = None;
         refill(&mut self.next_variable, tracking.len(), NO_VARIABLE);
         let variables = locations.variables.iter().zip(&locations.declarations).zip(tracking);
         for (index, ((variable, declaration), tracking)) in variables.enumerate().rev() {
@@ -100,13 +106,12 @@ impl Scopes {
                 continue;
             }
             let declared_in = Instance(declaration.scope, variable.inlined_at);
-            let id = match self.nested_scope(function, declared_in) {
-                Some(instance) => *self.ids.entry(instance).or_insert_with(|| {
-                    self.scopes.push(closed(instance));
-                    ScopeId::new(self.scopes.len() - 1)
-                }),
-                None => ROOT,
+            let id = match last {
+                _ if self.are_ignored => ROOT,
+                Some((instance, id)) if instance == declared_in => id,
+                _ => self.add(function, declared_in),
             };
+            last = Some((declared_in, id));
             self.next_variable[index] = std::mem::replace(
                 &mut self.scopes[id.index()].first_variable,
                 VariableId::new(index),
@@ -119,14 +124,18 @@ impl Scopes {
         }
     }
 
-    /// The scope that `instance` is or stands for, unless that is the function's.
-    #[inline]
-    fn nested_scope(&self, function: &Function, instance: Instance) -> Option<Instance> {
-        let first = (!self.are_ignored).then_some(instance);
-        std::iter::successors(first, |inner| inner.parent(function))
-            .find(|it| it.is_nested(function))
+    /// The scope that `instance` is or stands for, which is added if it is new.
+    #[inline(always)]
+    fn add(&mut self, function: &Function, instance: Instance) -> ScopeId {
+        self.search(function, instance, |scopes, instance| {
+            instance.is_nested(function).then(|| {
+                scopes.push(Scope::closed(instance));
+                ScopeId::new(scopes.len() - 1)
+            })
+        })
     }
 
+    /// The nearest scope with variables that is `instance` or lies around it.
     #[inline(always)]
     fn resolve(&mut self, function: &Function, instance: Instance) -> ScopeId {
         match self.ids.get(&instance) {
@@ -135,14 +144,30 @@ impl Scopes {
         }
     }
 
-    fn resolve_new(&mut self, function: &Function, mut instance: Instance) -> ScopeId {
+    #[inline(never)]
+    fn resolve_new(&mut self, function: &Function, instance: Instance) -> ScopeId {
+        self.search(function, instance, |_, _| None)
+    }
+
+    /// Goes outwards to a scope that has an id or gets one from `make`, and gives that to each on the way.
+    #[inline(always)]
+    fn search(
+        &mut self,
+        function: &Function,
+        mut instance: Instance,
+        mut make: impl FnMut(&mut Vec<Scope>, Instance) -> Option<ScopeId>,
+    ) -> ScopeId {
         let id = loop {
+            let vacant = match self.ids.entry(instance) {
+                Entry::Occupied(known) => break *known.get(),
+                Entry::Vacant(vacant) => vacant,
+            };
+            if let Some(id) = make(&mut self.scopes, instance) {
+                break *vacant.insert(id);
+            }
             self.unresolved.push(instance);
             let Some(parent) = instance.parent(function) else { break ROOT };
-            match self.ids.get(&parent) {
-                Some(&id) => break id,
-                None => instance = parent,
-            }
+            instance = parent;
         };
         while let Some(instance) = self.unresolved.pop() {
             self.ids.insert(instance, id);

@@ -20,7 +20,7 @@ ids! {
 
 const FAN_OUT_BITS: u32 = 4;
 const FAN_OUT: usize = 1 << FAN_OUT_BITS;
-const USUAL_NODES_PER_BLOCK: usize = 8;
+const USUAL_NODES_PER_BLOCK: usize = 6;
 
 /// Children in an inner node, values in a leaf. Node 0 is all zeros, so it is the empty tree at every level.
 type Node = [u32; FAN_OUT];
@@ -92,13 +92,13 @@ impl States {
     }
 
     fn load_nodes(&mut self, shift: u32, first_leaf: usize, old: u32, new: u32) {
-        let [old, new] = [old, new].map(|node| self.nodes[node as usize]);
-        for index in members(differences(&old, &new)) {
+        for index in members(differences(&self.nodes[old as usize], &self.nodes[new as usize])) {
+            let (old, new) = (self.nodes[old as usize][index], self.nodes[new as usize][index]);
             let leaf = first_leaf + (index << (shift - FAN_OUT_BITS));
             if shift == FAN_OUT_BITS {
-                self.current[leaf] = self.nodes[new[index] as usize];
+                self.current[leaf] = self.nodes[new as usize];
             } else {
-                self.load_nodes(shift - FAN_OUT_BITS, leaf, old[index], new[index]);
+                self.load_nodes(shift - FAN_OUT_BITS, leaf, old, new);
             }
         }
     }
@@ -158,25 +158,34 @@ impl States {
         [joined, previous, next]: [u32; 3],
         merge: &mut impl FnMut(Value, Value) -> Value,
     ) -> u32 {
-        let [old, before, after] = [joined, previous, next].map(|node| self.nodes[node as usize]);
+        let (old, after) = (&self.nodes[joined as usize], &self.nodes[next as usize]);
+        let (known, known_after) = (differences(old, &EMPTY), differences(after, &EMPTY));
         // Most items that differ are unknown on one edge, which takes no look at each.
-        let mut result: Node =
-            (u32x16::from_array(old) & !u32x16::from_array(after).simd_eq(u32x16::ZERO)).to_array();
-        for index in members(differences(&before, &after) & differences(&result, &EMPTY)) {
-            result[index] = match shift {
-                0 => merge(Value(old[index]), Value(after[index])).0,
-                _ => {
-                    let children = [old[index], before[index], after[index]];
-                    self.join_nodes(shift - FAN_OUT_BITS, children, merge)
-                }
+        let kept = known & known_after;
+        let (mut unlike_old, mut unlike_next) =
+            (known ^ kept, differences(old, after) & known_after);
+        let mut result = (u32x16::from_array(*old)
+            & !u32x16::from_array(*after).simd_eq(u32x16::ZERO))
+        .to_array();
+        let mut remaining = kept;
+        for index in members(differences(&self.nodes[previous as usize], after) & kept) {
+            let child = |node: u32| self.nodes[node as usize][index];
+            let (old, before, after) = (child(joined), child(previous), child(next));
+            let new = match shift {
+                0 => merge(Value(old), Value(after)).0,
+                _ => self.join_nodes(shift - FAN_OUT_BITS, [old, before, after], merge),
             };
+            result[index] = new;
+            unlike_old |= u32::from(new != old) << index;
+            unlike_next = unlike_next & !(1 << index) | u32::from(new != after) << index;
+            remaining ^= u32::from(new == 0) << index;
         }
         // Returning a node that exists lets later joins skip it.
-        if differences(&result, &old) == 0 {
+        if unlike_old == 0 {
             joined
-        } else if differences(&result, &after) == 0 {
+        } else if unlike_next == 0 {
             next
-        } else if differences(&result, &EMPTY) == 0 {
+        } else if remaining == 0 {
             0
         } else {
             let node = self.owned(joined);

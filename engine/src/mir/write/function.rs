@@ -8,6 +8,9 @@ use crate::ir::{Block, FrameIndex, Function, Inst, ObjectKind, Str};
 use crate::mir::words::{OBJECT_KINDS, word};
 use crate::table::{Groups, Id, ids_in};
 
+/// More than most instructions take, with their share of the blocks' headers.
+const USUAL_LINE_BYTES: usize = 128;
+
 /// Prints functions. It holds only scratch buffers, so keep one for each thread.
 #[derive(Debug, Default)]
 pub struct Printer {
@@ -33,6 +36,8 @@ impl Printer {
         let homed = frame.variables.iter().zip(0..).filter(|(it, _)| it.location != DebugLoc::NONE);
         self.variables.fill(frame.objects.len(), homed.map(|(it, row)| (it.object.index(), row)));
 
+        // Room that is never written costs nothing, and growing would copy.
+        out.reserve(USUAL_LINE_BYTES * function.inst_count());
         let mut writer = Writer::new(function, Numbers::ForFile(&self.object_numbers), out);
         writer.properties();
         writer.registers();

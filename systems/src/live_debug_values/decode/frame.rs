@@ -77,11 +77,9 @@ impl FrameTracker {
     /// Starts a block.
     pub(super) fn enter(&mut self, pointers: Pointers) {
         (self.pointers, self.known) = (pointers, 0);
-        for (root, address) in self.roots.into_iter().zip(pointers.addresses) {
-            if let Some(address) = address {
-                self.known |= bit(root);
-                self.addresses[root.index()] = address;
-            }
+        for (&root, address) in self.roots.iter().zip(&self.pointers.addresses) {
+            self.known.put(root, address.is_some());
+            self.addresses[root.index() % Roots::BITS as usize] = address.unwrap_or_default();
         }
     }
 
@@ -92,7 +90,7 @@ impl FrameTracker {
 
     #[inline]
     pub(super) fn address_in(&self, root: RootReg) -> Option<FrameAddress> {
-        self.known.has(root).then(|| self.addresses[root.index() % self.addresses.len()])
+        self.known.has(root).then(|| self.addresses[root.index() % Roots::BITS as usize])
     }
 
     /// Whether the stack pointer is known to be lower than it was on entry.
@@ -121,8 +119,8 @@ impl FrameTracker {
         self.known &= !written;
         let mut changed = false;
         if written & self.pointer_roots != 0 {
-            for (root, address) in self.roots.into_iter().zip(&mut self.pointers.addresses) {
-                changed |= written & bit(root) != 0 && address.take().is_some();
+            for (root, address) in self.roots.iter().zip(&mut self.pointers.addresses) {
+                changed |= written.has(*root) && address.take().is_some();
             }
         }
         changed

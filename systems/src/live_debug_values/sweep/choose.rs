@@ -1,5 +1,7 @@
 //! Chooses a place for each operand of a stale variable, and opens or closes its range.
 
+use std::num::NonZeroU32;
+
 use mirecs_engine::debug::{Expression, Op, dw};
 use mirecs_engine::ir::Function;
 use mirecs_engine::table::{Id, Span, push_if};
@@ -19,10 +21,8 @@ use crate::live_debug_values::variables::{Part, Shape, Tracking};
 #[derive(Clone, Copy)]
 struct Holder {
     cell: Item,
-    /// The name to read a register by.
-    reg: PhysReg,
-    /// How much to read of a slot.
-    bytes: u8,
+    /// The name to read a register by, or how many bytes to read of a slot.
+    reading: NonZeroU32,
 }
 
 impl<'a> Walk<'a> {
@@ -46,10 +46,19 @@ impl<'a> Walk<'a> {
         let &[part] = variables.parts(shape) else {
             return self.place_several(variable, at, tracking, shape);
         };
-        let Some(place) = self.find_place(tracking, shape, tracking.first_item, part, true) else {
-            return self.lose(variable, at);
-        };
-        self.record(variable, at, shape, &[part], &[place]);
+        // Each kind of place is recorded apart, so that its kind is never tested again.
+        let is_found = self.find_place(
+            tracking,
+            shape,
+            tracking.first_item,
+            part,
+            true,
+            #[inline(always)]
+            |walk, place| walk.record(variable, at, shape, &[part], &[place]),
+        );
+        if is_found.is_none() {
+            self.lose(variable, at);
+        }
     }
 
     #[inline(never)]
@@ -62,7 +71,14 @@ impl<'a> Walk<'a> {
     ) {
         let parts = self.solution.program.variables.parts(shape);
         let places = parts.iter().enumerate().map(|(operand, &part)| {
-            self.find_place(tracking, shape, tracking.operand_item(operand), part, false)
+            self.find_place(
+                tracking,
+                shape,
+                tracking.operand_item(operand),
+                part,
+                false,
+                |_, place| place,
+            )
         });
         match places.collect::<Option<SmallVec<[Place; 8]>>>() {
             Some(places) => self.record(variable, at, shape, parts, &places),
@@ -112,7 +128,11 @@ impl<'a> Walk<'a> {
         parts: &[Part],
         found: &[Place],
     ) {
-        let form = shape.form;
+        let (form, mut is_in_frame, mut is_constant) = (shape.form, false, self.in_entry_block);
+        for place in found {
+            is_in_frame |= matches!(place, Place::Slot { .. } | Place::Address(_));
+            is_constant &= matches!(place, Place::Constant(_));
+        }
         let expression = if form == Form::Plain {
             shape.expression
         } else {
@@ -125,26 +145,25 @@ impl<'a> Walk<'a> {
             Some(open)
                 if !is_interrupted
                     && (open.form, open.expression) == (form, expression)
-                    && places[open.places.range()] == *found =>
+                    && found.iter().eq(&places[open.places.range()]) =>
             {
                 return;
             }
             Some(open) => open.to = at,
             None => self.open_count += 1,
         }
-        progress.is_entry_constant |=
-            self.in_entry_block & found.iter().all(|place| matches!(place, Place::Constant(_)));
+        progress.is_entry_constant |= is_constant;
         progress.open_range = ranges.len() as u32;
+        let first_place = places.len() as u32;
+        found.iter().for_each(|&place| places.push(place));
         ranges.push(Range {
             variable,
             from: at,
             to: Point::before(self.solution.function.inst_count()),
             form,
-            is_in_frame: found
-                .iter()
-                .any(|place| matches!(place, Place::Slot { .. } | Place::Address(_))),
+            is_in_frame,
             expression,
-            places: Span::append(places, found.iter().copied()),
+            places: Span { start: first_place, end: places.len() as u32 },
         });
     }
 
@@ -154,7 +173,11 @@ impl<'a> Walk<'a> {
         if parts.iter().all(|part| part.width >= Width::WORD) {
             return expression;
         }
-        self.mask_narrow(expression, parts, places)
+        // Only a copy is handed on, so that the caller's one place can stay in registers.
+        match *places {
+            [only] => self.mask_narrow(expression, parts, &[only]),
+            _ => self.mask_narrow(expression, parts, places),
+        }
     }
 
     #[inline(never)]
@@ -187,16 +210,19 @@ impl<'a> Walk<'a> {
         expressions.intern(ops)
     }
 
+    /// Hands an operand's place, if it has one, to `then`.
+    ///
     /// A constant or an address lasts longest, so it comes first. An entry value comes last, since a debugger often cannot recover it.
     #[inline(always)]
-    fn find_place(
+    fn find_place<T>(
         &mut self,
         tracking: &Tracking,
         shape: &Shape,
         operand: Item,
         part: Part,
         is_only_operand: bool,
-    ) -> Option<Place> {
+        then: impl FnOnce(&mut Self, Place) -> T,
+    ) -> Option<T> {
         let Solution { function, values, classes, .. } = self.solution;
         let value = self.items[operand.index()].value;
         if value == Value::UNKNOWN {
@@ -210,10 +236,13 @@ impl<'a> Walk<'a> {
                 if is_word && !(shape.form == Form::Memory && is_only_operand) =>
             {
                 self.watchers.remove(operand.index());
-                return Some(constant_place(function, tracking, shape.form, part, number));
+                return Some(then(
+                    self,
+                    constant_place(function, tracking, shape.form, part, number),
+                ));
             }
             Definition::Literal(literal) => {
-                return Some(Place::Literal(literal)).filter(|_| shape.form == Form::Plain);
+                return (shape.form == Form::Plain).then(|| then(self, Place::Literal(literal)));
             }
             Definition::Address(address)
                 if is_word
@@ -221,30 +250,35 @@ impl<'a> Walk<'a> {
                     && (part.width == Width::WORD || shape.form == Form::Plain) =>
             {
                 self.watch(operand, Watched::Frame);
-                return self
-                    .is_within_reach(address, shape.reads_memory)
-                    .then_some(Place::Address(address));
+                if !self.is_within_reach(address, shape.reads_memory) {
+                    return None;
+                }
+                return Some(then(self, Place::Address(address)));
             }
             Definition::Constant(_) | Definition::Entry(_) => {}
             _ if shape.reads_memory && self.may_dangle(operand) => return None,
             _ => {}
         }
-        if let Some(Holder { cell, reg, bytes }) =
+        if let Some(Holder { cell, reading }) =
             self.best_holder(self.items[operand.index()].chosen, value, part, shape.form)
         {
             self.items[operand.index()].chosen = cell;
             self.watch(operand, Watched::Cell(cell));
             return Some(match self.solution.program.slots.get(cell) {
-                Some(slot) => {
-                    Place::Slot { address: slot.address.plus(part.offset.into())?, bytes }
-                }
-                None => Place::Register(reg),
+                Some(slot) => then(
+                    self,
+                    Place::Slot {
+                        address: slot.address.plus(part.offset.into())?,
+                        bytes: reading.get() as u8,
+                    },
+                ),
+                None => then(self, Place::Register(PhysReg(reading.get() as u16))),
             });
         }
         self.watch(operand, Watched::Missing(self.narrowest[value.index()]));
         match definition {
             Definition::Entry(root) if is_only_operand && is_word && part.offset == 0 => {
-                self.register(root, part).map(Place::EntryValue)
+                self.register(root, part).map(|reg| then(self, Place::EntryValue(reg)))
             }
             _ => None,
         }
@@ -305,7 +339,8 @@ impl<'a> Walk<'a> {
 
     #[inline(always)]
     fn register_holder(&self, cell: Item, part: Part) -> Option<Holder> {
-        Some(Holder { cell, reg: self.register(RootReg(cell.0 as u8), part)?, bytes: 0 })
+        let reg = self.register(RootReg(cell.0 as u8), part)?;
+        Some(Holder { cell, reading: NonZeroU32::new(reg.0.into())? })
     }
 
     /// The same for a slot, or a register whose value differs at some width.
@@ -335,13 +370,14 @@ impl<'a> Walk<'a> {
             return None;
         };
         let is_alive = slot.address.offset >= self.frame.floors[slot.address.base as usize];
-        is_alive.then_some(Holder { cell, reg: PhysReg::NONE, bytes })
+        is_alive.then_some(Holder { cell, reading: NonZeroU32::new(bytes.into())? })
     }
 
     #[inline(always)]
     fn register(&self, root: RootReg, part: Part) -> Option<PhysReg> {
         match part.offset {
-            0 => self.low_registers[root.index()][usize::from(part.width.0)],
+            0 => Some(self.low_registers[root.index()][usize::from(part.width.0)])
+                .filter(|&reg| reg != PhysReg::NONE),
             _ => narrowest_register(self.solution.function.target(), root, part),
         }
     }

@@ -102,7 +102,7 @@ pub(super) struct Sweep {
     ops: Vec<Op>,
     /// What the next two were worked out for.
     triple: Option<Triple>,
-    low_registers: Vec<[Option<PhysReg>; Width::COUNT]>,
+    low_registers: Vec<[PhysReg; Width::COUNT]>,
     callee_saved: Roots,
 }
 
@@ -187,6 +187,7 @@ impl Sweep {
         self.low_registers.extend((0..target.root_count() as u8).map(|root| {
             std::array::from_fn(|width| {
                 narrowest_register(target, RootReg(root), Part::new(0, Width(width as u8)))
+                    .unwrap_or_default()
             })
         }));
     }
@@ -204,8 +205,8 @@ struct Walk<'a> {
     /// The variables that are read through a pointer which may lead into the frame.
     may_dangle: &'a mut Vec<VariableId>,
     ops: &'a mut Vec<Op>,
-    /// By root and width, the register with those low bytes.
-    low_registers: &'a [[Option<PhysReg>; Width::COUNT]],
+    /// By root and width, the register with those low bytes, or `$noreg`.
+    low_registers: &'a [[PhysReg; Width::COUNT]],
     callee_saved: Roots,
     cell_count: usize,
     root_count: usize,
@@ -249,6 +250,7 @@ impl Walk<'_> {
         }
         // Variables are placed where a debugger next looks, once all that comes before has happened.
         let mut next = outline.first_look(start);
+        self.locations.first_stops.push(next);
         scopes.enter(function, outline.locations(block), |variable, is_in_scope| {
             let progress = &mut self.agenda.progress[variable.index()];
             progress.is_in_scope = is_in_scope;

@@ -8,7 +8,7 @@ mod spelling;
 use std::hint::select_unpredictable;
 
 use mirecs_engine::ir::{DebugRow, Function, Inst, Restatement};
-use mirecs_engine::table::Id;
+use mirecs_engine::table::{Id, push_if};
 
 use super::locations::{Anchors, Locations, Place, Point, Range};
 use super::outline::next_stop;
@@ -73,16 +73,17 @@ impl DebugValueInserter {
         self.output
             .reserve(function.inst_count() + locations.ranges.len() + locations.restatements);
         let mut cursor = Cursor::default();
-        for block in function.blocks() {
-            let rows = function.inst_range(block);
-            let first = next_stop(function, rows.clone());
+        for (block, first) in function.blocks().zip(&locations.first_stops) {
+            let (rows, first) = (function.inst_range(block), first.inst().index());
             let mut row = first;
             while row < rows.end {
                 let moves = locations.anchors[cursor.anchors..].iter();
                 let passed = moves.take_while(|&&(at, _)| at <= Point::inside(row)).count();
                 let next_move = locations.anchors.get(cursor.anchors + passed);
                 let end = next_move.map_or(usize::MAX, |(at, _)| at.inst().index());
-                let end = next_stop(function, end.min(row + Restatement::STRIDE)..rows.end);
+                let end = end.min(row + Restatement::STRIDE);
+                let end =
+                    if end < rows.end { next_stop(function, end..rows.end) } else { rows.end };
                 self.state(function, locations, &mut cursor, row..end, passed, row == first);
                 self.output.reach(function, end);
                 row = end;
@@ -146,9 +147,11 @@ impl DebugValueInserter {
             if range.to > Point::inside(inst.index()) {
                 let row = speller.location(function, locations, range, anchors);
                 output.add(inst, row);
-                stated.rows.push(row);
-                stated.ranges.push((range.to, cursor.range as u32));
-                stated.first_end = stated.first_end.min(range.to);
+                let goes_on = range.to > Point::inside(rows.end);
+                push_if(&mut stated.rows, row, goes_on);
+                push_if(&mut stated.ranges, (range.to, cursor.range as u32), goes_on);
+                stated.first_end =
+                    stated.first_end.min(select_unpredictable(goes_on, range.to, Point::NEVER));
             }
             cursor.range += 1;
         }
