@@ -226,6 +226,14 @@ impl<T: Copy + Default> Groups<T> {
     }
 }
 
+impl<T> Groups<T> {
+    /// All the values, in order of key. So filling is a stable sort in linear time.
+    #[inline]
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+}
+
 impl<T> Index<usize> for Groups<T> {
     type Output = [T];
 

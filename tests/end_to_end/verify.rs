@@ -138,6 +138,23 @@ fn a_built_instruction_needs_its_implicit_operands() {
     assert_eq!(broken_by(set_opcode), ["implicit-operand"; 4]);
 }
 
+#[test]
+fn a_verifier_finds_faults_after_more_patterns_than_it_keeps() {
+    // The bits of each number choose the kinds of a variadic instruction's operands.
+    let line = |number: u32| {
+        let operands = (0..13).map(|bit| ["0", "$edi"][(number >> bit & 1) as usize]);
+        format!("    KILL {}\n", Vec::from_iter(operands).join(", "))
+    };
+    let text = format!(
+        "name: f\ntracksRegLiveness: true\nbody: |\n  bb.0:\n    liveins: $edi\n{}    RET64 $eax\n",
+        String::from_iter((0..5000).chain(0..100).map(line))
+    );
+    let (_, functions) = mir::read("f.mir", &text, Some(Triple::X86_64_LINUX)).unwrap();
+    let found = Verifier::default().verify(&functions[0]).unwrap_err().0;
+    let found = Vec::from_iter(found.iter().map(|it| (it.rule, it.inst)));
+    assert_eq!(found, [("undefined-physical", Some(Inst(5100)))]);
+}
+
 /// The same kind of operand with another value, which may not exist.
 fn altered(operand: Operand, rng: &mut fastrand::Rng) -> Operand {
     let mut other = |old: u32| [old + 1, old / 2, rng.u32(..400), 5000][rng.usize(..4)];
@@ -164,10 +181,10 @@ fn altered(operand: Operand, rng: &mut fastrand::Rng) -> Operand {
 #[test]
 fn a_verifier_that_knows_the_patterns_finds_what_a_new_one_finds() {
     let (mut rng, mut rejected) = (fastrand::Rng::with_seed(1), 0);
+    let mut practised = Verifier::default();
     for flavour in [Flavour::X86, Flavour::A64] {
         let sample = fs::read_to_string(fixture(format!("sample/{flavour}.mir"))).unwrap();
         let texts = (0..5).map(|seed| random_module(flavour, seed == 0, seed)).chain([sample]);
-        let mut practised = Verifier::default();
         for original in texts.flat_map(|text| mir::read("f.mir", &text, None).unwrap().1) {
             assert_eq!(practised.verify(&original), Ok(()));
             for inst in original.all_insts() {

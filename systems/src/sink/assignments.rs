@@ -49,9 +49,13 @@ pub(super) struct Assignments {
     /// A bit for each of their nodes, by its number modulo the length. It spares most searches of `variables`.
     nodes: FixedBitSet,
     variables: FxHashMap<Variable, u32>,
+    /// Their assignments, each with its variable's row: in layout order, and then by position.
     found: Vec<(u32, Place)>,
+    by_position: Groups<(u32, Place)>,
     /// Each variable's assignments, in order.
     places: Groups<Place>,
+    /// For each variable, how many of those came before the last subject. The next is usually near.
+    passed: Vec<u32>,
     /// The blocks that an exception or an `asm goto` may leave before their last instructions.
     may_leave_early: FixedBitSet,
     /// For each block, the assignment whose search last came by.
@@ -65,6 +69,15 @@ fn variable(function: &Function, inst: Inst, node: Node) -> Variable {
 
 fn fragment(function: &Function, inst: Inst) -> Option<Fragment> {
     Fragment::split(&function.expressions[function.debug_value(inst)?.expression]).0
+}
+
+/// `partition_point`, in a time that grows only with the logarithm of the answer.
+fn gallop(places: &[Place], is_before: impl Fn(&Place) -> bool) -> usize {
+    let mut bound = 1;
+    while places.get(bound).is_some_and(&is_before) {
+        bound *= 2;
+    }
+    places[..bound.min(places.len())].partition_point(is_before)
 }
 
 impl Assignments {
@@ -90,7 +103,10 @@ impl Assignments {
         }
         self.found.clear();
         reset(&mut self.may_leave_early, function.block_count());
-        for &block in cfg.order().iter().filter(|&&block| is_entered_abruptly(function, block)) {
+        let is_reached = |block| cfg.position(block).is_some();
+        for block in
+            function.blocks().filter(|&it| is_entered_abruptly(function, it) && is_reached(it))
+        {
             self.may_leave_early.extend(cfg.predecessors(block).iter().map(|it| it.index()));
         }
         let (columns, mut blocks) = (function.columns(), BlockCursor::default());
@@ -109,10 +125,10 @@ impl Assignments {
                 }
             }
         }
-        self.found.sort_unstable_by_key(|&(_, (position, inst))| {
-            u64::from(position) << 32 | u64::from(inst.0)
-        });
-        let found = self.found.iter().map(|&(id, place)| (id as usize, place));
+        let found = self.found.iter().map(|&(id, place)| (place.0 as usize, (id, place)));
+        self.by_position.fill(cfg.order().len(), found);
+        let found = self.by_position.values().iter().map(|&(id, place)| (id as usize, place));
+        refill(&mut self.passed, self.variables.len(), 0);
         self.places.fill(self.variables.len(), found);
         refill(&mut self.visited_for, function.block_count(), None);
     }
@@ -129,14 +145,20 @@ impl Assignments {
         budget: &mut Budget,
     ) -> Option<()> {
         let node = function.debug_value(subject)?.variable;
-        let places = &self.places[self.variables[&variable(function, subject, node)] as usize];
+        let id = self.variables[&variable(function, subject, node)] as usize;
         let (start, end) = (cfg.position(from)? as u32, cfg.position(to)? as u32);
         // Loops are consecutive in the order, so every path between the two blocks stays between their positions.
-        let places = &places[places.partition_point(|&place| place <= (start, subject))..];
-        let places = &places[..places.partition_point(|&(position, _)| position < end)];
+        let (places, passed) = (&self.places[id], &mut self.passed[id]);
+        let is_passed = |place: &Place| *place <= (start, subject);
+        let skipped =
+            if places[..*passed as usize].last().is_none_or(is_passed) { *passed } else { 0 };
+        *passed = skipped + gallop(&places[skipped as usize..], is_passed) as u32;
+        let places = &places[*passed as usize..];
         let bits = fragment(function, subject);
         let first_rival = |places: &[Place], last: u32, budget: &mut Budget| {
-            for &(position, inst) in places.iter().take_while(|place| place.0 <= last) {
+            for &(position, inst) in
+                places.iter().take_while(|place| place.0 <= last && place.0 < end)
+            {
                 budget.spend()?;
                 if Fragment::overlap(bits, fragment(function, inst)) {
                     return Some(Some(position));
@@ -167,7 +189,7 @@ impl Assignments {
                     && self.visited_for[source.index()].replace(subject) != Some(subject)
                     && let Some(position) = cfg.position(source).map(|position| position as u32)
                 {
-                    let inside = &places[places.partition_point(|place| place.0 < position)..];
+                    let inside = &places[gallop(places, |place| place.0 < position)..];
                     if first_rival(inside, position, budget)?.is_some() {
                         return None;
                     }

@@ -85,7 +85,7 @@ impl DebugMender {
                 let rank = registers.map(|(reg, _)| self.ranks[reg.index()]).min().unwrap_or(STAYS);
                 let row = function.clone_instruction(user);
                 let row = function.with_operands(row, &self.operands);
-                arrivals.push(Arrival { block, rank, restates: Some(user), row });
+                arrivals.push(Arrival { block, rank, row });
             }
             if was_valid && self.resolve_at(function, placer, user, here) {
                 function.map_operands(user, |index, _| self.operands[index]);

@@ -13,7 +13,7 @@ mod sites;
 use bevy_ecs::prelude::*;
 use fixedbitset::FixedBitSet;
 use mirecs_engine::ir::{Block, Function, Inst, InstRow, Operand, RegFlags, RegOperand, Rewrite};
-use mirecs_engine::table::Id;
+use mirecs_engine::table::{Groups, Id};
 
 use crate::cfg::Cfg;
 use crate::dominators::Dominators;
@@ -50,8 +50,6 @@ struct Arrival {
     block: Block,
     /// The move that it is, or follows. A later move stands higher in the block.
     rank: u32,
-    /// The debug instruction that it restates, if it is no move.
-    restates: Option<Inst>,
     row: InstRow,
 }
 
@@ -68,6 +66,9 @@ pub struct Sinker {
     /// The instructions that leave their place.
     departed: FixedBitSet,
     arrivals: Vec<Arrival>,
+    /// Their rows, sorted by one key and then the other.
+    by_rank: Groups<u32>,
+    by_block: Groups<u32>,
     rewrite: Rewrite,
 }
 
@@ -118,18 +119,13 @@ impl Sinker {
         for moved in self.placer.moves() {
             for (reg, details) in function.operands(moved.inst).filter_map(virtual_operand) {
                 // A register's only use stays its last, since nothing sinks into a loop.
-                let readers = uses.uses(reg);
-                if details.is_def() || readers.len() == 1 || self.prolonged.put(reg.index()) {
-                    continue;
-                }
-                for reader in readers {
-                    let operand = function.operand(reader.inst, reader.operand as usize);
-                    let details = operand.and_then(Operand::as_reg);
-                    if details.is_some_and(|details| details.flags.contains(RegFlags::LAST)) {
-                        self.edited.insert(reader.inst.index());
-                    }
+                if !details.is_def() && uses.uses(reg).len() != 1 {
+                    self.prolonged.insert(reg.index());
                 }
             }
+        }
+        for (_, inst) in uses.kills().iter().filter(|(reg, _)| self.prolonged[reg.index()]) {
+            self.edited.insert(inst.index());
         }
         for inst in self.edited.ones().map(Inst::new) {
             function.map_operands(inst, |_, operand| match virtual_operand(operand) {
@@ -145,31 +141,37 @@ impl Sinker {
     fn lay_out(&mut self, function: &mut Function) {
         reset(&mut self.departed, function.inst_count());
         self.coalescer.copies().iter().for_each(|(copy, _)| self.departed.insert(copy.index()));
+        let restatements = 0..self.arrivals.len() as u32;
         for (rank, moved) in (0..).zip(self.placer.moves()) {
             self.departed.insert(moved.inst.index());
             let (block, row) = (self.placer.sites().block(moved.to), function.row(moved.inst));
-            self.arrivals.push(Arrival { block, rank, restates: None, row });
+            self.arrivals.push(Arrival { block, rank, row });
         }
-        self.arrivals.sort_unstable_by_key(|new| (new.block, !new.rank, new.restates));
+        // Both sorts are stable, so each move comes just before the debug instructions that follow it.
+        let (arrival, moves) = (|row: u32| &self.arrivals[row as usize], self.placer.moves().len());
+        let rows = (restatements.end..self.arrivals.len() as u32).chain(restatements);
+        let height = |row| moves.saturating_sub(arrival(row).rank as usize);
+        self.by_rank.fill(moves + 1, rows.map(|row| (height(row), row)));
+        let rows = self.by_rank.values().iter();
+        self.by_block
+            .fill(function.block_count(), rows.map(|&row| (arrival(row).block.index(), row)));
 
         self.rewrite.reserve(function.inst_count() + self.arrivals.len());
-        let mut arrivals = self.arrivals.iter().peekable();
         let mut departed = self.departed.ones().peekable();
         // The first old row that has not been dealt with.
         let mut kept = 0;
         for block in function.blocks() {
             let rows = function.inst_range(block);
             self.rewrite.begin_after(block, rows.start - kept);
-            if arrivals.peek().is_some_and(|new| new.block == block) {
+            let arrivals = &self.by_block[block.index()];
+            if !arrivals.is_empty() {
                 let opcodes = function.opcodes()[rows.clone()].iter();
                 let head = opcodes.take_while(|&&opcode| is_phi(opcode) || is_debug(opcode));
                 let last_phi = head.zip(1..).filter(|(opcode, _)| is_phi(**opcode)).last();
                 let body = rows.start + last_phi.map_or(0, |(_, count)| count);
                 self.rewrite.keep(function, kept..body);
                 kept = body;
-                while let Some(new) = arrivals.next_if(|new| new.block == block) {
-                    self.rewrite.place(new.row);
-                }
+                arrivals.iter().for_each(|&row| self.rewrite.place(arrival(row).row));
             }
             while let Some(gone) = departed.next_if(|&row| row < rows.end) {
                 self.rewrite.keep(function, kept..gone);

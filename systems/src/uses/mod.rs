@@ -9,7 +9,7 @@ use fixedbitset::FixedBitSet;
 use mirecs_engine::ir::{
     Block, Function, Inst, Operand, OperandKind, OperandPattern, Reg, RegFlags, RegOperand, VirtReg,
 };
-use mirecs_engine::table::{Groups, Id};
+use mirecs_engine::table::{Groups, Id, push_if};
 use mirecs_engine::target::{Opcode, PhysReg};
 
 use crate::Spares;
@@ -53,6 +53,7 @@ impl List {
 pub struct UseLists {
     lists: Groups<Mention>,
     register_count: usize,
+    kills: Vec<(VirtReg, Inst)>,
     /// The registers whose debug users have changed. These are in `changed_users`, and no longer in `lists`.
     changed: FixedBitSet,
     changed_users: BTreeSet<(VirtReg, Inst)>,
@@ -82,6 +83,11 @@ impl UseLists {
     #[inline]
     pub fn uses(&self, reg: VirtReg) -> &[Mention] {
         self.list(List::Uses, reg)
+    }
+
+    /// The [`Self::uses`] of all registers that are marked `killed`, in layout order.
+    pub(crate) fn kills(&self) -> &[(VirtReg, Inst)] {
+        &self.kills
     }
 
     /// The debug instructions that name `reg` anywhere in the function, each once.
@@ -200,6 +206,7 @@ impl UseListBuilder {
     /// Analyses `function` into `lists`, whose memory is reused.
     pub fn build(&mut self, function: &Function, lists: &mut UseLists) {
         self.mentions.clear();
+        lists.kills.clear();
         let mut register_count = function.virtual_registers.len();
         let columns = function.columns();
         // Growing as it fills would copy it several times.
@@ -212,6 +219,8 @@ impl UseListBuilder {
                 let is_def = flags.contains(RegFlags::DEF);
                 let list = select_unpredictable(is_def, List::Definitions, reads);
                 self.mentions.push((list.of(reg) as u32, Mention { inst, operand: index as u32 }));
+                let is_kill = flags.contains(RegFlags::LAST) & matches!(list, List::Uses);
+                push_if(&mut lists.kills, (reg, inst), is_kill);
                 register_count = register_count.max(reg.index() + 1);
             };
             let pattern = columns.pattern(rows.clone());

@@ -20,7 +20,7 @@ use crate::window::{Selection, Window};
 
 /// Past either, all recipes are forgotten. That keeps a long-lived verifier small, whatever it is given.
 const MOST_RECIPES: usize = 1 << 12;
-const MOST_MENTIONS: usize = 1 << 16;
+const MOST_LIST_ROWS: usize = 1 << 16;
 const BUCKETS: usize = 1 << 12;
 const LANES: usize = OperandPattern::LANES;
 /// How many physical and virtual registers a short instruction has at most.
@@ -145,7 +145,8 @@ impl Patterns {
         mut insts: Selection,
         mentions: &mut Mentions,
     ) -> Known {
-        if self.recipes.len() > MOST_RECIPES || self.templates.len() > MOST_MENTIONS {
+        let list_rows = self.templates.len() + self.tails.len();
+        if self.recipes.len() > MOST_RECIPES || list_rows > MOST_LIST_ROWS {
             self.forget();
         }
         self.duties.fill(0);
