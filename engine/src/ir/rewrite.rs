@@ -29,6 +29,10 @@ pub struct Rewrite {
 impl Rewrite {
     /// Makes room for `count` more instructions.
     pub fn reserve(&mut self, count: usize) {
+        if self.insts.opcode.is_empty() && self.insts.opcode.capacity() < count {
+            // Growing would copy the rows of the last function.
+            self.insts = RowVec::with_capacity(count.max(2 * self.insts.opcode.capacity()));
+        }
         self.insts.reserve(count);
     }
 

@@ -52,14 +52,14 @@ impl Decoder<'_> {
         let Some(variable) = self.assigned_variable(inst, node, FragmentId(0)) else { return };
         match self.register_input(reg, false) {
             Some(only @ Input::Value { .. }) => self.assign_one(variable, Body::PLAIN, only, at),
-            Some(address) => self.assign_address(variable, address, at),
+            Some(address) => self.assign_generally(variable, Body::PLAIN, address, at),
             None => self.emit(at, Action::unassign(variable)),
         }
     }
 
     #[inline(never)]
-    fn assign_address(&mut self, variable: VariableId, address: Input, at: Point) {
-        self.assign_one(variable, Body::PLAIN, address, at);
+    fn assign_generally(&mut self, variable: VariableId, body: Body, only: Input, at: Point) {
+        self.assign_one(variable, body, only, at);
     }
 
     #[inline(never)]
@@ -82,7 +82,10 @@ impl Decoder<'_> {
         };
         if values.range().len() == 1 {
             return match input(self, values.start as usize) {
-                Some(only) => self.assign_one(variable, body, only, at),
+                Some(only @ Input::Value { .. }) if body.form == Form::Plain => {
+                    self.assign_one(variable, Body::PLAIN, only, at)
+                }
+                Some(only) => self.assign_generally(variable, body, only, at),
                 None => self.emit(at, Action::unassign(variable)),
             };
         }

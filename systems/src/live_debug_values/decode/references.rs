@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::live_debug_values::locations::VariableId;
 use crate::live_debug_values::program::Reference;
+use crate::window::{BlockCursor, Window};
 
 const NONE: u32 = u32::MAX;
 
@@ -128,7 +129,7 @@ pub(super) struct References {
     uses: Vec<Option<Use>>,
     numbered: Vec<Numbered>,
     by_number: FxHashMap<InstNumber, u32>,
-    users: Vec<(Inst, Block)>,
+
     /// Linked lists of the operands that were assigned a reference before its definition.
     waiters: Vec<(VariableId, u16, u32)>,
     waiting: FxHashSet<(Reference, VariableId, u16)>,
@@ -148,37 +149,44 @@ impl References {
         self.uses.clear();
         self.numbered.clear();
         self.by_number.clear();
-        self.users.clear();
+
         self.by_inst.resize(function.inst_count(), NONE);
         refill(&mut self.chain_ends, function.substitutions().len(), None);
-        for block in function.blocks() {
-            function.insts(block).for_each(|inst| self.index(function, inst, block));
+        let columns = function.columns();
+        let (mut numbered, mut phis, mut users) =
+            <(BlockCursor, BlockCursor, BlockCursor)>::default();
+        for window in Window::all(function) {
+            let with_extras = window.select(columns.extras, |extra| extra != 0);
+            for inst in with_extras.those(|inst| columns.extras_of(inst).0 != InstNumber::default())
+            {
+                if !matches!(function.opcode(inst), Opcode::DBG_PHI | Opcode::DBG_INSTR_REF) {
+                    self.index(columns.extras_of(inst).0, inst, numbered.seek(function, inst));
+                }
+            }
+            for inst in window.select(columns.opcodes, |opcode| opcode == Opcode::DBG_PHI) {
+                let number = function.operand(inst, 1).and_then(Operand::as_imm);
+                if let Some(number) = number.and_then(|number| u32::try_from(number).ok()) {
+                    self.index(InstNumber(number), inst, phis.seek(function, inst));
+                }
+            }
         }
-        for index in 0..self.users.len() {
-            let (inst, block) = self.users[index];
-            self.by_inst[inst.index()] = self.uses.len() as u32;
-            for operand in function.operands(inst).skip(2) {
-                let found = if let Operand::ValueRef(value) = operand {
-                    self.find(function, value, block)
-                } else {
-                    None
-                };
-                self.uses.push(found);
+        for window in Window::all(function) {
+            for inst in window.select(columns.opcodes, |opcode| opcode == Opcode::DBG_INSTR_REF) {
+                let (block, operands) = (users.seek(function, inst), function.operand_list(inst));
+                self.by_inst[inst.index()] = self.uses.len() as u32;
+                for index in 2..function.operand_count(inst) {
+                    let found = match operands.get(index) {
+                        Some(Operand::ValueRef(value)) => self.find(function, value, block),
+                        _ => None,
+                    };
+                    self.uses.push(found);
+                }
             }
         }
     }
 
     #[inline]
-    fn index(&mut self, function: &Function, inst: Inst, block: Block) {
-        let number = match function.opcode(inst) {
-            Opcode::DBG_INSTR_REF => return self.users.push((inst, block)),
-            Opcode::DBG_PHI => function
-                .operand(inst, 1)
-                .and_then(|number| u32::try_from(number.as_imm()?).ok())
-                .map(InstNumber),
-            _ => function.number(inst),
-        };
-        let Some(number) = number else { return };
+    fn index(&mut self, number: InstNumber, inst: Inst, block: Block) {
         let row = *self.by_number.entry(number).or_insert(self.numbered.len() as u32);
         match self.numbered.get_mut(row as usize) {
             Some(earlier) => earlier.block = None,
