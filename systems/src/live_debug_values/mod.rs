@@ -47,14 +47,13 @@ pub struct LocationFinder {
     flow: flow::Flow,
     classes: classes::Classes,
     sweep: sweep::Sweep,
+    ignores_scopes: bool,
 }
 
 impl LocationFinder {
     /// A finder that also follows variables outside their scopes.
     pub fn ignoring_scopes() -> Self {
-        let mut finder = Self::default();
-        finder.sweep.scopes.are_ignored = true;
-        finder
+        Self { ignores_scopes: true, ..Self::default() }
     }
 
     /// Finds the locations of a function's variables, reusing the memory of `locations`.
@@ -72,7 +71,7 @@ impl LocationFinder {
         if function.subprogram.is_none() || function.block_count() == 0 {
             return Ok(());
         }
-        let Self { graph, decoder, program, values, flow, classes, sweep } = self;
+        let Self { graph, decoder, program, values, flow, classes, sweep, ignores_scopes } = self;
         graph.build(function);
         let cfg = &graph.cfg;
         decoder.decode(function, cfg, program, values, locations);
@@ -83,9 +82,13 @@ impl LocationFinder {
             release_if_huge(function, graph);
             classes.solve(values, program.variables.widths);
             release_if_huge(function, &mut classes.solver);
+            sweep.scopes.are_ignored = *ignores_scopes;
             sweep.run(sweep::Solution { function, program, values, classes, flow }, locations);
             release_if_huge(function, flow);
             release_if_huge(function, values);
+            release_if_huge(function, program);
+            release_if_huge(function, classes);
+            release_if_huge(function, sweep);
         } else {
             locations.anchors.push((Point::default(), Anchors::default()));
         }
@@ -93,9 +96,10 @@ impl LocationFinder {
     }
 }
 
-/// Scratch memory is kept for the next function, unless it is so much that the peak matters more.
+/// Scratch memory is kept for the next function, unless it is tens of megabytes.
+/// Then the peak matters more, and later steps are quicker in pages that have been touched.
 fn release_if_huge<T: Default>(function: &Function, scratch: &mut T) {
-    if function.inst_count() >= 1 << 20 {
+    if function.inst_count() >= 1 << 17 {
         *scratch = T::default();
     }
 }
