@@ -34,6 +34,7 @@ impl From<InstRow> for DebugRow {
 /// A function's next layout: its own without the `DBG_VALUE`s outside bundles, and with new ones.
 ///
 /// Those before one instruction stand in the order that they were given, but runs come before single ones.
+/// One for an instruction on the wrong side of a call of [`Self::reach`] may cause a panic.
 #[derive(Debug, Default)]
 pub struct Restatement {
     rewrite: Rewrite,
@@ -72,7 +73,7 @@ impl Restatement {
         self.runs.push((before, Span { start, end: self.run_rows.len() as u32 }));
     }
 
-    /// Says that everything given so far stands before an instruction above `row`, and that nothing more will.
+    /// Says that all additions for the instructions above `row` have been given, and none for the rest.
     #[inline]
     pub fn reach(&mut self, function: &Function, row: usize) {
         if row - self.written + self.singles.len() + self.run_rows.len() >= BATCH {

@@ -5,7 +5,7 @@
 //! 1. `decode` reads each instruction once into a flat `program` of events on registers and frame bytes.
 //! 2. `flow` runs those events once, naming `values` and making phis where paths meet.
 //! 3. `classes` works out which of those values are equal.
-//! 4. `sweep` walks the layout, chooses a place for each variable, and records [`Locations`].
+//! 4. `sweep` walks the layout with its `outline` and `scopes`, chooses a place for each variable, and records [`Locations`].
 //! 5. `view` writes them back as `DBG_VALUE`s, for those who want MIR.
 
 mod classes;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::*;
 use crate::ir::{
     Block, BlockAttributes, Edge, FrameIndex, FrameObject, Inst, MemoryAccess, MemoryFlags,
-    MemoryTarget, Operand, Rewrite, VirtReg, VirtRegInfo,
+    MemoryTarget, Operand, Restatement, Rewrite, VirtReg, VirtRegInfo,
 };
 use crate::target::Opcode;
 
@@ -23,6 +23,57 @@ calledGlobals: [ { bb: 7, offset: 0, callee: f, flags: 3 } ]
 jumpTable: { kind: inline, entries: [ { id: 4, blocks: [ '%bb.7', '%bb.9' ] } ] }";
 
 pub const BODY: &str = "bb.9:\n JMP_1 %bb.7\nbb.7:\n CALL64r %jump-table.4";
+
+/// Long enough for several batches, with empty blocks at any place.
+#[test]
+fn a_restatement_puts_each_row_where_it_was_asked() {
+    let mut restatement = Restatement::default();
+    for seed in 0..20 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut function = Function::new("f", X86, Arc::default());
+        let mut made = 0;
+        let mut make = |function: &mut Function, opcode| {
+            made += 1;
+            (function.new_row(opcode, &[Operand::Imm(made)]), made)
+        };
+        for _ in 0..rng.usize(1..60) {
+            function.push_block(BlockAttributes::default(), 0);
+            for _ in 0..rng.usize(0..60).saturating_sub(15) {
+                let opcode = if rng.bool() { Opcode::KILL } else { Opcode::DBG_VALUE };
+                let (row, id) = make(&mut function, opcode);
+                function.push(row.with_source_line(id as u32));
+            }
+        }
+        let describe = |function: &Function, inst| {
+            (
+                function.operand(inst, 0).and_then(Operand::as_imm).unwrap(),
+                function.source_line(inst),
+            )
+        };
+        let mut expected = vec![Vec::new(); function.block_count()];
+        for (block, expected) in function.blocks().zip(&mut expected) {
+            for inst in function.insts(block) {
+                let mut some = || {
+                    Vec::from_iter(
+                        (0..rng.usize(0..3)).map(|_| make(&mut function, Opcode::DBG_VALUE)),
+                    )
+                };
+                let (singles, run) = (some(), some());
+                singles.iter().for_each(|&(row, _)| restatement.add(inst, row.into()));
+                restatement.add_run(inst, &Vec::from_iter(run.iter().map(|&(row, _)| row.into())));
+                expected.extend(run.iter().chain(&singles).map(|&(_, id)| (id, 0)));
+                expected.extend(
+                    (function.opcode(inst) == Opcode::KILL).then(|| describe(&function, inst)),
+                );
+                restatement.reach(&function, inst.0 as usize + 1);
+            }
+        }
+        restatement.apply_to(&mut function);
+        let found =
+            |block| Vec::from_iter(function.insts(block).map(|inst| describe(&function, inst)));
+        assert_eq!(Vec::from_iter(function.blocks().map(found)), expected, "seed {seed}");
+    }
+}
 
 #[test]
 fn what_names_blocks_and_instructions_follows_them() {
