@@ -1,22 +1,22 @@
-//! Turns debug instructions, and the variables that stack objects name, into events.
+//! Turns the debug instructions that assign variables into events.
 
 use std::ops::Range;
 
 use mirecs_engine::debug::{DebugLoc, Expression, Node, Op, dw};
 use mirecs_engine::ir::{Inst, Operand, Reg, RegOperand};
 use mirecs_engine::table::Id;
-use mirecs_engine::target::effects::{Effect, Stored, effects};
+
 use mirecs_engine::target::{Opcode, PhysReg, RootReg};
 use smallvec::SmallVec;
 
 use super::Decoder;
 use super::expression::{Body, Reading, ReadingId, Spelling};
 use super::layout::Private;
-use super::references::{Bytes, Site};
+use super::references::Bytes;
 use crate::live_debug_values::locations::{
     Declaration, Form, FrameAddress, Point, TrackedVariable, VariableId,
 };
-use crate::live_debug_values::program::{Action, Reference, RootSet, Source, bit};
+use crate::live_debug_values::program::{Action, RootSet, Source, bit};
 use crate::live_debug_values::values::{Definition, Value, Width};
 use crate::live_debug_values::variables::{FragmentId, Part, Tracking};
 
@@ -25,7 +25,7 @@ type Few<T> = SmallVec<[T; 8]>;
 
 /// One operand of an assignment.
 #[derive(Clone, Copy, Debug)]
-enum Input {
+pub(super) enum Input {
     /// `readable` is how many bytes a debugger may read from its place and still see only this value.
     Value { source: Source, bytes: Bytes, readable: u8 },
     /// It may turn out to be the address of a spill slot that holds the real operand.
@@ -113,7 +113,7 @@ impl Decoder<'_> {
     }
 
     #[inline(always)]
-    fn read(&mut self, expression: Expression, spelling: Spelling) -> ReadingId {
+    pub(super) fn read(&mut self, expression: Expression, spelling: Spelling) -> ReadingId {
         self.scratch.readings.read(
             &self.function.expressions,
             expression,
@@ -125,7 +125,7 @@ impl Decoder<'_> {
 
     /// The variable that an assignment at `assigned_at` is to, which is added if it is new.
     #[inline(always)]
-    fn variable(
+    pub(super) fn variable(
         &mut self,
         node: Node,
         assigned_at: DebugLoc,
@@ -229,13 +229,13 @@ impl Decoder<'_> {
 
     /// A register that a debug instruction reads. If nothing has written it yet, it is an argument, even one that the code never uses.
     #[inline]
-    fn described_register(&mut self, root: RootReg) -> Source {
+    pub(super) fn described_register(&mut self, root: RootReg) -> Source {
         self.arguments |= self.unwritten & bit(root);
         self.register(root)
     }
 
     #[inline(never)]
-    fn assign_any(
+    pub(super) fn assign_any(
         &mut self,
         variable: VariableId,
         body: Body,
@@ -387,116 +387,5 @@ impl Decoder<'_> {
             };
         }
         Body::new(&scratch.ops, is_address, &mut self.locations.expressions)
-    }
-
-    /// Gives names to the values that `inst` defines, if anything refers to them.
-    #[inline(always)]
-    pub(super) fn definitions(&mut self, inst: Inst, at: Point) {
-        if let Some(first) = self.scratch.references.first_defined_by(inst) {
-            self.name_values(inst, first, at);
-        }
-    }
-
-    #[inline(never)]
-    fn name_values(&mut self, inst: Inst, first: Reference, at: Point) {
-        let mut next = Some(first);
-
-        while let Some(reference) = next {
-            next = self.scratch.references.next_of_number(reference);
-            let target = &mut self.scratch.references.targets[reference.index()];
-            if !std::mem::replace(&mut target.is_defined, true) {
-                self.program.references[reference.index()].first_event =
-                    self.program.events.len() as u32;
-            }
-            let site = Site::of(self.function, inst, target.operand)
-                .filter(|site| site.bytes().offset == target.bytes.offset);
-            let from = site
-                .and_then(|site| self.defined_at(inst, site))
-                .unwrap_or(Source::Fixed(Value::UNKNOWN));
-            self.emit(at, Action::Name { reference, from });
-            for (variable, operand) in self.scratch.references.waiters(reference) {
-                self.program.events.push(super::Event {
-                    at,
-                    action: Action::Deliver { variable, operand, reference },
-                });
-            }
-        }
-    }
-
-    #[inline]
-    fn defined_at(&mut self, inst: Inst, site: Site) -> Option<Source> {
-        let (address, bytes) = match site {
-            Site::Register(part) => return Some(self.described_register(part.root)),
-            Site::Zero => return Some(Source::Fixed(self.values.fixed(Definition::Constant(0)))),
-            Site::Stored { bytes } => match self.last_private_store {
-                Some(address) => (address, bytes),
-                None => return self.stored_in_local(inst),
-            },
-            Site::Object { object, bytes } => {
-                Private::of(&self.function.frame[object])?;
-                (self.scratch.layout.address_of(self.function, object)?, bytes)
-            }
-        };
-        Some(Source::Cell(self.program.slots.access(address, bytes, true)))
-    }
-
-    /// The register that `inst` stores into the frame outside any slot, if it still holds that value afterwards.
-    #[cold]
-    fn stored_in_local(&mut self, inst: Inst) -> Option<Source> {
-        let mut stored = None;
-        effects(self.function, inst, |effect| {
-            if let Effect::Store { value: Stored::Register(reg), address, .. } = effect {
-                stored = Some((reg, address));
-            }
-        });
-        let (reg, address) = stored.filter(|_| self.function.defs(inst).next().is_none())?;
-        self.frame_address(address.base, address.offset).filter(|_| !address.indexed)?;
-        self.low_root(reg).map(|root| self.register(root))
-    }
-
-    /// Holds a place at the start of the function for the assignment of each variable that a stack object names.
-    pub(super) fn reserve_homes(&mut self) {
-        self.scratch.homed.clear();
-        for home in &self.function.frame.variables {
-            self.scratch.homed.insert((
-                home.variable,
-                self.function
-                    .location(home.location)
-                    .map_or(DebugLoc::NONE, |location| location.inlined_at),
-            ));
-            self.emit(Point::before(0), Action::BeginGroup);
-        }
-    }
-
-    /// Makes those assignments, now that the frame's bases are known. If one cannot be made, none is:
-    /// llc ignores the debug instructions of a variable that any stack object names.
-    pub(super) fn assign_homes(&mut self) -> bool {
-        let function = self.function;
-        let is_known = |home: &mirecs_engine::ir::FrameVariable| {
-            self.scratch.layout.address_of(function, home.object).is_some()
-                && function.expressions[home.expression]
-                    .iter()
-                    .all(|op| op.code != dw::LLVM_TAG_OFFSET)
-        };
-        if self.lost_the_frame || !function.frame.variables.iter().all(is_known) {
-            return false;
-        }
-        for (row, home) in function.frame.variables.iter().enumerate() {
-            let reading = self.read(home.expression, Spelling::Indirect);
-            let reading = self.scratch.readings[reading];
-            let Some(variable) = self.variable(home.variable, home.location, reading.fragment)
-            else {
-                continue;
-            };
-            let address = self.scratch.layout.address_of(function, home.object);
-            let body = reading.body.filter(|_| reading.values.range().len() == 1);
-            self.program.events[row].action = match body.zip(address) {
-                Some((body, address)) => {
-                    self.assign_any(variable, body, &mut [Input::Address(address)], false)
-                }
-                None => Action::unassign(variable),
-            };
-        }
-        true
     }
 }
