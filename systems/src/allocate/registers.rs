@@ -96,6 +96,11 @@ impl RegSet {
     }
 
     #[inline]
+    pub(super) fn remove(&mut self, preg: PReg) {
+        self.0 &= !(1 << Self::index(preg));
+    }
+
+    #[inline]
     pub(super) fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }

@@ -335,8 +335,7 @@ impl Poser<'_> {
         self.filled = self.filled.without(lost);
         for written in &self.scratch.written {
             clobbers.lost.remove(written.part.preg);
-            clobbers.truncated =
-                clobbers.truncated.without([written.part.preg].into_iter().collect());
+            clobbers.truncated.remove(written.part.preg);
         }
         self.problem.clobbers.push(clobbers);
         self.problem.clobbers.len() as u32
