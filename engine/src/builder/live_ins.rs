@@ -117,31 +117,30 @@ impl LiveIns {
                 continue;
             }
             let before: u128 = written;
-            function.each_operand(
-                inst,
-                #[inline(always)]
-                |_, operand| match operand {
+            for operand in function.operands(inst) {
+                match operand {
                     Operand::Mask(mask) => {
                         let outside_roots = u128::MAX << target.root_count();
                         written |= target.mask_effect(mask).clobbered | outside_roots;
                     }
                     Operand::Reg(register) => match register.reg {
                         Reg::Physical(PhysReg::NONE) | Reg::Virtual(_) => {}
+                        Reg::Physical(reg) if function.triple.is_reserved(reg) => {}
                         Reg::Physical(reg) if register.is_def() => {
                             written |= self.bits(target, reg)
                         }
                         Reg::Physical(_) if register.flags.contains(RegFlags::UNDEF) => {}
                         Reg::Physical(reg) => {
                             let exposed = self.bits(target, reg) & !before;
-                            if exposed != 0 && !function.triple.is_reserved(reg) {
+                            if exposed != 0 {
                                 live_in |= exposed;
                                 self.note_read(target, reg);
                             }
                         }
                     },
                     _ => {}
-                },
-            );
+                }
+            }
         }
         Sets { live_in, written, is_queued: true }
     }

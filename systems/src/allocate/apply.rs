@@ -147,7 +147,8 @@ impl Writer<'_> {
                     // Moves come after the debug instructions, which then find their values where they were computed.
                     let own = self.function.debug_loc(inst);
                     self.moves_before(step, location, own);
-                    (location, places) = (own, self.output.inst_allocs(step));
+                    let first_place = self.output.inst_alloc_offsets[step.index()] as usize;
+                    (location, places) = (own, &self.output.allocs[first_place..]);
                     (is_ending, step) = (kind != StepKind::Plain, step.next());
                 }
                 self.instruction(inst, &mut places);

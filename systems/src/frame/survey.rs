@@ -1,6 +1,9 @@
 //! One pass over a function for all that its frame depends on.
 
-use mirecs_engine::ir::{FrameIndex, Function, Inst, Operand, Reg, RegFlags, RegOperand};
+use mirecs_engine::ir::{
+    Columns, FrameIndex, Function, Inst, Operand, OperandKind, OperandPattern,
+};
+use mirecs_engine::table::Id;
 use mirecs_engine::target::{Opcode, OpcodeFlags};
 
 use super::{Architecture, unsupported};
@@ -36,8 +39,9 @@ impl Survey {
         }
         self.tasks.clear();
         (self.written, self.has_calls, self.outgoing_bytes) = (0, false, 0);
-        for inst in function.all_insts() {
-            let opcode = function.opcode(inst);
+        let (target, columns) = (function.target(), function.columns());
+        let pointers = target.roots_of([target.stack_pointer(), target.frame_pointer()]);
+        for (inst, &opcode) in function.all_insts().zip(columns.opcodes) {
             let outcome = match opcode {
                 _ if opcode.is_debug() => continue,
                 Opcode::CFI_INSTRUCTION => {
@@ -48,7 +52,7 @@ impl Survey {
                     continue;
                 }
                 _ if A::CALL_FRAME.contains(&opcode) => self.call_frame(function, inst),
-                _ => self.instruction::<A>(function, inst),
+                _ => self.instruction::<A>(function, &columns, inst, pointers),
             };
             outcome.map_err(|what| unsupported(what).at(function, inst))?;
         }
@@ -65,54 +69,72 @@ impl Survey {
         Ok(())
     }
 
-    #[inline]
+    /// `pointers` are the roots of the stack and frame pointers.
+    #[inline(always)]
     fn instruction<A: Architecture>(
         &mut self,
         function: &Function,
+        columns: &Columns,
         inst: Inst,
+        pointers: u128,
     ) -> Result<(), String> {
-        let target = function.target();
-        let flags = target.flags(function.opcode(inst));
-        let returns = flags.contains(OpcodeFlags::RETURN);
-        let (mut written, mut object, mut second) = (0, None, None);
-        function.each_operand(
-            inst,
-            #[inline(always)]
-            |index, operand| match operand {
-                Operand::Reg(RegOperand { reg: Reg::Physical(reg), flags, .. })
-                    if flags.contains(RegFlags::DEF) =>
-                {
-                    written |= target.written_roots(reg);
-                }
-                Operand::Frame(named) if object.is_none() => object = Some((index, named)),
-                Operand::Frame(_) => second = second.or(Some(index)),
-                Operand::Mask(mask) => written |= target.mask_effect(mask).clobbered,
-                Operand::CustomMask(mask) => {
-                    written |= target.custom_mask_effect(&function.custom_masks[mask]).clobbered;
-                }
-                _ => {}
-            },
-        );
-        if let Some((operand, object)) = object {
-            let is_base = !returns && A::is_base(function, inst, operand);
-            if let Some(misplaced) = if is_base { second } else { Some(operand) } {
-                let name = target.opcode_name(function.opcode(inst));
-                return Err(format!("a stack object as operand {misplaced} of {name}"));
-            }
-            self.tasks.push((inst, Task::Address { operand, object }));
+        let (target, opcode) = (function.target(), columns.opcodes[inst.index()]);
+        let flags = target.flags(opcode);
+        let (returns, is_call) =
+            (flags.contains(OpcodeFlags::RETURN), flags.contains(OpcodeFlags::CALL));
+        let rows = columns.rows(inst);
+        if rows.len() > OperandPattern::LANES
+            || columns.pattern(rows).indices_of(OperandKind::Frame).next().is_some()
+        {
+            self.addresses::<A>(function, inst, returns)?;
         }
         if returns {
             // What a tail call destroys is no longer ours to keep.
             self.tasks.push((inst, Task::Return));
             return Ok(());
         }
-        let is_call = flags.contains(OpcodeFlags::CALL);
-        let stack = if is_call { 0 } else { target.written_roots(target.stack_pointer()) };
-        if written & (stack | target.written_roots(target.frame_pointer())) != 0 {
+        let written = match function.plain_defs(inst) {
+            Some(defs) => target.roots_of(defs),
+            None => written_by(function, inst),
+        };
+        if written & pointers != 0
+            && (!is_call || written & target.written_roots(target.frame_pointer()) != 0)
+        {
             return Err("an instruction that changes the stack or frame pointer".into());
         }
         self.written |= written;
         self.has_calls |= is_call;
         Ok(())
     }
+
+    #[inline(always)]
+    fn addresses<A: Architecture>(
+        &mut self,
+        function: &Function,
+        inst: Inst,
+        returns: bool,
+    ) -> Result<(), String> {
+        for (rank, (operand, object)) in function.frame_operands(inst).enumerate() {
+            if returns || rank != 0 || !A::is_base(function, inst, operand) {
+                let name = function.target().opcode_name(function.opcode(inst));
+                return Err(format!("a stack object as operand {operand} of {name}"));
+            }
+            self.tasks.push((inst, Task::Address { operand, object }));
+        }
+        Ok(())
+    }
+}
+
+/// The roots that an instruction's definitions and masks write.
+#[inline(never)]
+fn written_by(function: &Function, inst: Inst) -> u128 {
+    let target = function.target();
+    let roots = |operand| match operand {
+        Operand::Mask(mask) => target.mask_effect(mask).clobbered,
+        Operand::CustomMask(mask) => {
+            target.custom_mask_effect(&function.custom_masks[mask]).clobbered
+        }
+        other => other.as_physical().map_or(0, |reg| target.written_roots(reg)),
+    };
+    function.writes(inst).map(roots).fold(0, |all, roots| all | roots)
 }

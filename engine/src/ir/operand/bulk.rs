@@ -3,7 +3,6 @@
 //! Most operands are plain registers and small integers. Each loop here has an arm for each of those,
 //! into which its caller's code is inlined, so that no [`Operand`] is put together only to be taken apart.
 
-use std::convert::Infallible;
 use std::ops::Range;
 
 use super::{Kind, Operand, OperandId, OperandRow, Operands, Reg, RegFlags, RegOperand, VirtReg};
@@ -151,19 +150,6 @@ impl Function {
             }
         }
         Ok(())
-    }
-
-    /// [`Self::try_each_operand`] for work that cannot fail.
-    #[inline(always)]
-    pub fn each_operand(&self, inst: Inst, mut each: impl FnMut(usize, Operand)) {
-        let Ok(()) = self.try_each_operand(
-            inst,
-            #[inline(always)]
-            |index, operand| {
-                each(index, operand);
-                Ok::<(), Infallible>(())
-            },
-        );
     }
 
     /// Prepares to change the operands of most instructions, in the order that they were made.

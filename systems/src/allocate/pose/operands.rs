@@ -54,6 +54,11 @@ impl Poser<'_> {
             #[inline(always)]
             |index, operand| {
                 match operand {
+                    // Mostly the flags.
+                    Operand::Reg(RegOperand {
+                        reg: Reg::Physical(reg), tied_def: None, ..
+                    }) if index >= infos.len()
+                        && matches!(self.registers.role(reg), Role::Unmanaged) => {}
                     Operand::Reg(operand) => {
                         self.register(Site {
                             inst,

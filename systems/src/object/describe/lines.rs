@@ -1,5 +1,7 @@
 //! The one walk over the instructions, which makes the line rows and tells of scopes and calls.
 
+use std::iter::zip;
+
 use mirecs_engine::debug::{DebugLoc, File, Node, Source};
 use mirecs_engine::ir::InstFlags;
 use mirecs_engine::table::Id;
@@ -33,12 +35,16 @@ pub(super) fn walk(
         let mut starts_block = block.index() != 0;
         let mut last_loc = DebugLoc::NONE;
         let range = function.inst_range(block);
-        let extents =
-            offsets[range.start..=range.end].array_windows().zip(&function.opcodes()[range]);
-        for (inst, (&[offset, next], &opcode)) in function.insts(block).zip(extents) {
-            let (loc, flags) = (function.debug_loc(inst), target.flags(opcode));
-            let is_same = loc == last_loc && !starts_block;
-            if is_same && !flags.contains(OpcodeFlags::CALL) || offset == next {
+        let extents = offsets[range.start..=range.end].array_windows();
+        let facts = zip(&function.opcodes()[range.clone()], &function.debug_locs()[range]);
+        for (inst, (&[offset, next], (&opcode, &loc))) in
+            zip(function.insts(block), zip(extents, facts))
+        {
+            if offset == next {
+                continue;
+            }
+            let (flags, is_same) = (target.flags(opcode), loc == last_loc && !starts_block);
+            if is_same && !flags.contains(OpcodeFlags::CALL) {
                 continue;
             }
             if flags.contains(OpcodeFlags::META) || offset == code.end(inst) {
