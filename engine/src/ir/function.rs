@@ -87,6 +87,8 @@ pub struct JumpTable {
 
 /// A machine function. Its pools are public, since interning cannot break an invariant; its tables are behind methods.
 #[derive(Clone, Debug, Component)]
+// It is large, and in a table it would move whenever an analysis came or went.
+#[component(storage = "SparseSet")]
 pub struct Function {
     /// Its symbol.
     pub name: Str,

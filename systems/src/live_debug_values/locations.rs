@@ -195,8 +195,6 @@ pub(super) struct Blank {
 
 /// The locations of a function's variables. A pass that moves instructions removes this component.
 #[derive(Clone, Debug, Default, Component)]
-// It comes and goes within one pass, and a table would move the function each time.
-#[component(storage = "SparseSet")]
 pub struct Locations {
     pub(super) variables: Vec<TrackedVariable>,
     /// One for each variable.

@@ -74,11 +74,16 @@ pub fn measure(options: &Options, runs: u32) -> Result<Report> {
 
 /// A table of each compiler's figures, and one of the pairings.
 fn compare(title: String, module: &Module, verifies: bool, runs: u32) -> Result<[Table; 2]> {
-    let ours = measure_both::<Ours>("mirecs", module, verifies, runs)?;
+    let mut entrants = Vec::from(enter::<Ours>("mirecs", verifies));
     #[cfg(feature = "cranelift")]
-    let theirs = measure_both::<super::cranelift::Cranelift>("Cranelift", module, verifies, runs)?;
-    #[cfg(not(feature = "cranelift"))]
-    let theirs = Vec::<Measurement>::new();
+    entrants.extend(enter::<super::cranelift::Cranelift>("Cranelift", verifies));
+    // They take turns, so that a change in the machine's load meets them all.
+    for _ in 0..runs {
+        entrants.iter_mut().try_for_each(|entrant| entrant.take_turn(module))?;
+    }
+    let measured = entrants.iter_mut().map(|entrant| entrant.judge(module, runs));
+    let mut ours = measured.collect::<Result<Vec<_>>>()?;
+    let theirs = ours.split_off(ALGORITHMS.len());
     let pairs = ours.iter().flat_map(|ours| theirs.iter().map(move |theirs| (ours, theirs)));
     let pairings = pairs.map(|(ours, theirs)| {
         let row = Row::default().with("ours", &*ours.name).with("theirs", &*theirs.name);
@@ -89,27 +94,52 @@ fn compare(title: String, module: &Module, verifies: bool, runs: u32) -> Result<
     Ok([Table { title, rows }, pairings])
 }
 
-fn measure_both<C: Compiler>(
-    compiler: &str,
-    module: &Module,
+/// One compiler with one allocator, and its best time so far.
+struct Entrant<C> {
+    name: String,
+    compiler: C,
+    compile_seconds: f64,
+}
+
+/// An [`Entrant`] of any compiler.
+trait Entered {
+    /// Times compiling.
+    fn take_turn(&mut self, module: &Module) -> Result<()>;
+    /// Checks and times the code, and measures its coverage.
+    fn judge(&mut self, module: &Module, runs: u32) -> Result<Measurement>;
+}
+
+fn enter<C: Compiler + 'static>(
+    name: &str,
     verifies: bool,
-    runs: u32,
-) -> Result<Vec<Measurement>> {
-    let expected = expected_output(module);
-    let measure = |algorithm| {
-        let (name, mut compiler) =
-            (format!("{compiler}, {algorithm:?}"), C::new(algorithm, verifies));
-        let (compile_seconds, loaded) = best_of(runs, || compiler.compile(module))?;
+) -> [Box<dyn Entered>; ALGORITHMS.len()] {
+    ALGORITHMS.map(|algorithm| -> Box<dyn Entered> {
+        let (name, compiler) = (format!("{name}, {algorithm:?}"), C::new(algorithm, verifies));
+        Box::new(Entrant { name, compiler, compile_seconds: f64::INFINITY })
+    })
+}
+
+impl<C: Compiler> Entered for Entrant<C> {
+    fn take_turn(&mut self, module: &Module) -> Result<()> {
+        // A short run would mostly time the caches that the last entrant left.
+        let runs = if self.compile_seconds < 0.01 { 5 } else { 1 };
+        let (seconds, _) = best_of(runs, || self.compiler.compile(module))?;
+        self.compile_seconds = self.compile_seconds.min(seconds);
+        Ok(())
+    }
+
+    fn judge(&mut self, module: &Module, runs: u32) -> Result<Measurement> {
+        let Self { name, compiler, compile_seconds } = self;
+        let (expected, loaded) = (expected_output(module), compiler.compile(module)?);
         let (run_seconds, output) = best_of(runs, || C::run(&loaded))?;
         ensure!(output == expected, "{name} gave {output:?}, and the interpreter {expected:?}");
         let layouts = compiler.layouts(module)?;
         let row = Row::default()
-            .with("compiler", &*name)
-            .with("compile ms", compile_seconds * 1e3)
+            .with("compiler", &**name)
+            .with("compile ms", *compile_seconds * 1e3)
             .with("run ms", run_seconds * 1e3)
             .with("bytes of code", layouts.iter().map(|layout| layout.bytes).sum::<usize>())
             .with("coverage %", 100.0 * coverage::share(module, layouts));
-        Ok(Measurement { name, compile_seconds, row })
-    };
-    ALGORITHMS.into_iter().map(measure).collect()
+        Ok(Measurement { name: name.clone(), compile_seconds: *compile_seconds, row })
+    }
 }
