@@ -154,14 +154,16 @@ impl<'a> Module<'a> {
 
     /// Appends the IR document, if there is one. Only its line ends may change, to `\n`.
     pub fn print_head(&self, out: &mut Vec<u8>) {
+        const END: &[u8] = b"\n...\n";
         let Some(range) = self.ir.clone() else { return };
         let (ir, mut start) = (self.text[range].trim_end_matches('\r').as_bytes(), 0);
+        out.reserve(ir.len() + END.len());
         for end in memmem::find_iter(ir, "\r\n") {
             out.extend_from_slice(&ir[start..end]);
             start = end + 1;
         }
         out.extend_from_slice(&ir[start..]);
-        out.extend_from_slice(b"\n...\n");
+        out.extend_from_slice(END);
     }
 
     pub(super) fn document(&self, index: usize) -> Yaml<'a> {
