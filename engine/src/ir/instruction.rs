@@ -241,18 +241,6 @@ impl Function {
         &self.insts.opcode
     }
 
-    /// The column of flags.
-    #[inline]
-    pub fn flag_column(&self) -> &[InstFlags] {
-        &self.insts.flags
-    }
-
-    /// The column of source locations.
-    #[inline]
-    pub fn debug_locs(&self) -> &[DebugLoc] {
-        &self.insts.location
-    }
-
     /// An instruction's opcode.
     #[inline]
     pub fn opcode(&self, inst: Inst) -> Opcode {

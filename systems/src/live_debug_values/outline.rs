@@ -48,14 +48,15 @@ impl Outline {
         refill(&mut self.next_stop, count + 1, stop);
         refill(&mut self.locations, count + 1, DebugLoc::NONE);
         refill(&mut self.blocks, function.block_count(), Span::default());
-        let (target, locations) = (function.target(), &mut self.locations[..]);
+        let (target, columns) = (function.target(), function.columns());
+        let locations = &mut self.locations[..];
         for block in function.blocks().rev() {
             let (rows, start, mut last) =
                 (function.inst_range(block), found as u32, DebugLoc::NONE);
             let (opcodes, flags) =
-                (&function.opcodes()[rows.clone()], &function.flag_column()[rows.clone()]);
+                (&columns.opcodes[rows.clone()], &columns.inst_flags[rows.clone()]);
             let (debug_locs, next_stop) =
-                (&function.debug_locs()[rows.clone()], &mut self.next_stop[rows.clone()]);
+                (&columns.locations[rows.clone()], &mut self.next_stop[rows.clone()]);
             for index in (0..opcodes.len()).rev() {
                 let (is_code, location) = (is_code(target, opcodes[index]), debug_locs[index]);
                 let here = Point::before(rows.start + index);

@@ -48,8 +48,8 @@ impl Decoder<'_> {
             self.throws(block)
         };
         self.note_roots();
-        let (opcodes, flags) =
-            (&function.opcodes()[..rows.end], &function.flag_column()[..rows.end]);
+        let columns = function.columns();
+        let (opcodes, flags) = (&columns.opcodes[..rows.end], &columns.inst_flags[..rows.end]);
         let mut row = rows.start;
         while row < rows.end {
             let (inst, opcode) = (Inst::new(row), opcodes[row]);

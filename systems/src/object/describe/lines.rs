@@ -23,7 +23,7 @@ pub(super) fn walk(
     scopes: &mut Scopes,
     calls: &mut Calls,
 ) {
-    let (target, offsets) = (function.target(), code.offsets());
+    let (target, columns, offsets) = (function.target(), function.columns(), code.offsets());
     let line = if declaration.body_line == 0 { declaration.line } else { declaration.body_line };
     let mut last =
         LineRow { file: declaration.file, line, is_statement: true, ..LineRow::default() };
@@ -36,7 +36,7 @@ pub(super) fn walk(
         let mut last_loc = DebugLoc::NONE;
         let range = function.inst_range(block);
         let extents = offsets[range.start..=range.end].array_windows();
-        let facts = zip(&function.opcodes()[range.clone()], &function.debug_locs()[range]);
+        let facts = zip(&columns.opcodes[range.clone()], &columns.locations[range]);
         for (inst, (&[offset, next], (&opcode, &loc))) in
             zip(function.insts(block), zip(extents, facts))
         {
