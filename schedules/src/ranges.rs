@@ -2,7 +2,7 @@
 
 use mirecs_engine::debug::{DebugLoc, Fragment};
 use mirecs_engine::ir::{Function, Operand};
-use mirecs_engine::mir;
+use mirecs_engine::mir::{self, Outlet};
 use mirecs_systems::live_debug_values::{Form, FrameAddress, FrameBase, Locations, Place, Point};
 use serde::Serialize;
 
@@ -79,6 +79,15 @@ impl PlaceJson<'_> {
 
 /// Appends a line of JSON to `out` for each of a function's ranges.
 pub fn write_ranges(function: &Function, locations: &Locations, out: &mut Vec<u8>) {
+    write_ranges_in_parts(function, locations, out, Outlet::default());
+}
+
+pub(crate) fn write_ranges_in_parts(
+    function: &Function,
+    locations: &Locations,
+    out: &mut Vec<u8>,
+    mut outlet: Outlet,
+) {
     let metadata = &function.metadata;
     let call = |loc: DebugLoc| {
         let node = loc.as_node().map(|node| metadata.number(node));
@@ -113,5 +122,6 @@ pub fn write_ranges(function: &Function, locations: &Locations, out: &mut Vec<u8
         };
         serde_json::to_writer(&mut *out, &line).expect("writing plain data to memory cannot fail");
         out.push(b'\n');
+        outlet.offer(out);
     }
 }

@@ -1,5 +1,6 @@
 //! The batch that is a MIR file: parse, run the schedule and print, a few functions at a time.
 
+mod destination;
 mod object;
 
 use std::io::{self, Write};
@@ -8,10 +9,13 @@ use std::{fmt, mem};
 
 use bevy_ecs::prelude::*;
 use mirecs_engine::ir::Function;
-use mirecs_engine::mir::{self, Module, Parser, Printer};
+use mirecs_engine::mir::{self, Module, Outlet, Parser, Printer};
 use mirecs_systems::expand::{Subtarget, TargetOptions};
 
+use crate::ranges::write_ranges_in_parts;
+use crate::workers::CHUNK_INSTRUCTIONS;
 use crate::{Batch, Emit, Fault, Report, Workers};
+use destination::Destination;
 
 /// About how much text an instruction takes.
 const BYTES_PER_INSTRUCTION: usize = 64;
@@ -83,12 +87,14 @@ impl<'a, 'file> Text<'a, 'file> {
         }
         let mut writing = started.elapsed();
         let target_options = workers.pipeline().subtarget_options().cloned();
-        workers.run(&View { text: self, emit, target_options }, |index, result| {
+        let destination = Destination::new(out);
+        let view = View { text: self, emit, target_options, destination: Some(&destination) };
+        workers.run(&view, |index, result| {
             (self.on_done)(self.functions[index]);
             match result {
                 Ok(output) if problems.is_empty() => {
                     let started = Instant::now();
-                    out.write_all(output)?;
+                    destination.finish_turn(output)?;
                     if output.capacity() > KEPT_BUFFER_BYTES {
                         mem::take(output);
                     }
@@ -121,10 +127,11 @@ impl<'a, 'file> Text<'a, 'file> {
 }
 
 /// Functions on their way from text to one kind of output.
-struct View<'a, 'file> {
+struct View<'a, 'file, 'out> {
     text: &'a Text<'a, 'file>,
     emit: Emit,
     target_options: Option<TargetOptions>,
+    destination: Option<&'a Destination<'out>>,
 }
 
 #[derive(Default)]
@@ -133,7 +140,7 @@ struct Scratch {
     printer: Printer,
 }
 
-impl Batch for View<'_, '_> {
+impl Batch for View<'_, '_, '_> {
     type Scratch = Scratch;
     type Output = Vec<u8>;
     type Error = mir::Error;
@@ -165,14 +172,18 @@ impl Batch for View<'_, '_> {
         }
     }
 
-    fn finish(&self, _: usize, scratch: &mut Scratch, entity: EntityRef, out: &mut Vec<u8>) {
+    fn finish(&self, index: usize, scratch: &mut Scratch, entity: EntityRef, out: &mut Vec<u8>) {
         let function = entity.components::<&Function>();
         out.clear();
+        // One that shares its chunk may be finished twice, so none of it can go out early.
+        let destination = self.destination.filter(|_| self.size(index) > CHUNK_INSTRUCTIONS);
+        let consumer =
+            &mut |part: &mut Vec<u8>| destination.iter().for_each(|it| it.take_part(index, part));
         match self.emit {
-            Emit::Mir => scratch.printer.print(function, out),
+            Emit::Mir => scratch.printer.print_in_parts(function, out, consumer),
             Emit::Ranges => {
                 if let Some(locations) = entity.get() {
-                    crate::write_ranges(function, locations, out);
+                    write_ranges_in_parts(function, locations, out, Outlet::new(consumer));
                 }
             }
             Emit::Code | Emit::Nothing => {}

@@ -9,6 +9,7 @@ use mirecs::{Emit, Pass, Pipeline, Workers};
 use mirecs_engine::mir::Module;
 use mirecs_engine::target::Triple;
 use mirecs_systems::generate::{Generator, Options, Pattern, Stage};
+use mirecs_systems::live_debug_values::{DebugValueInserter, LocationFinder, Locations};
 use mirecs_tests::locations::VARIANTS;
 use mirecs_tests::paths::{fixture, mirecs};
 use mirecs_tests::run;
@@ -81,6 +82,52 @@ fn a_batch_prints_the_same_on_any_number_of_threads() {
         });
         assert!(!one.is_empty() && one == three, "{options:?}");
     }
+}
+
+/// Keeps the longest write that it was given, and fails once, at the write numbered `failure`.
+#[derive(Default)]
+struct Recorder {
+    text: Vec<u8>,
+    writes: usize,
+    longest: usize,
+    failure: usize,
+}
+
+impl Write for Recorder {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        (self.writes, self.longest) = (self.writes + 1, self.longest.max(bytes.len()));
+        if self.writes == self.failure {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        self.text.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_huge_functions_text_leaves_in_parts() {
+    let options = Options { variables: 60, ..batches(3, 4_000).next().unwrap().0 };
+    let text = mir(Options { stage: Stage::Final, ..options });
+    let (module, mut functions) = mirecs_engine::mir::read("huge", &text, None).unwrap();
+    let (mut finder, mut locations) = (LocationFinder::default(), Locations::default());
+    for function in &mut functions {
+        finder.find(function, &mut locations).unwrap();
+        DebugValueInserter::default().insert(function, &locations);
+    }
+    let whole = mirecs_engine::mir::print(&module, &functions);
+    let compile = |threads: usize, failure| {
+        let workers = Workers::new(Pipeline::new([Pass::LiveDebugValues]));
+        let mut out = Recorder { failure, ..Recorder::default() };
+        let mut workers = workers.with_threads(threads.try_into().unwrap());
+        Text::new(&module).compile(&mut workers, &mut out).map(|()| out)
+    };
+    let (one, three) = (compile(1, 0).unwrap(), compile(3, 0).unwrap());
+    assert!(one.text == whole.as_bytes() && three.text == one.text);
+    assert!(one.longest < whole.len() / 9, "{} of {} bytes at once", one.longest, whole.len());
+    assert!(matches!(compile(1, 2), Err(mirecs::text::Error::Write(_))));
 }
 
 /// What `mirecs bench --json` says of a generated file.

@@ -26,7 +26,8 @@ pub use read::{IrAttributes, Module, Parser, setting};
 pub use read::{append_constant, jump_table_kind, unquoted_name};
 pub(crate) use write::global_spelling;
 pub use write::{
-    Printer, block_text, expression_text, inst_text, operand_text, print_standalone, reg_text,
+    Consumer, Outlet, Printer, block_text, expression_text, inst_text, operand_text,
+    print_standalone, reg_text,
 };
 
 use crate::ir::Function;

@@ -30,7 +30,8 @@ impl Text<'_, '_> {
         let mut writer = ObjectWriter::new(module.triple().arch);
         let (mut problems, mut joining) = (Vec::new(), Default::default());
         let target_options = workers.pipeline().subtarget_options().cloned();
-        let batch = Pieces(View { text: self, emit: Emit::Code, target_options });
+        let batch =
+            Pieces(View { text: self, emit: Emit::Code, target_options, destination: None });
         workers.run(&batch, |index, result| {
             (self.on_done)(self.functions[index]);
             match result {
@@ -58,7 +59,7 @@ impl Text<'_, '_> {
     }
 }
 
-struct Pieces<'a, 'file>(View<'a, 'file>);
+struct Pieces<'a, 'file>(View<'a, 'file, 'static>);
 
 #[derive(Default)]
 struct Piece {
@@ -67,7 +68,7 @@ struct Piece {
 }
 
 impl<'a, 'file> Batch for Pieces<'a, 'file> {
-    type Scratch = <View<'a, 'file> as Batch>::Scratch;
+    type Scratch = <View<'a, 'file, 'static> as Batch>::Scratch;
     type Output = Piece;
     type Error = mir::Error;
 

@@ -17,7 +17,7 @@ use worker::{Slot, Worker};
 /// The most functions in a chunk: enough to hide the cost of a run of the schedule.
 const CHUNK_FUNCTIONS: usize = 16;
 /// The most instructions in a chunk of several functions: few enough to stay in the cache.
-const CHUNK_INSTRUCTIONS: usize = 2048;
+pub(crate) const CHUNK_INSTRUCTIONS: usize = 2048;
 /// How many chunks each thread may get ahead of a slow one. This bounds memory.
 const CHUNKS_AHEAD: usize = 32;
 

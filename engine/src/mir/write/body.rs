@@ -13,13 +13,13 @@ use crate::mir::words::{INST_FLAGS, is_plain_name};
 use crate::table::refill;
 use crate::target::Opcode;
 
-/// Where recent debug values were printed. A pass that restates one in each block places the same
+/// Where recent debug values were printed, counting the text that has left the buffer. A pass that restates one in each block places the same
 /// row many times, and such rows can be most of a function.
 #[derive(Debug, Default)]
 pub(super) struct RecentLines(Vec<Option<(SharedRow, Range<usize>)>>);
 
 impl RecentLines {
-    const MAX_SLOTS: usize = 1 << 15;
+    const MAX_SLOTS: usize = 1 << 13;
 }
 
 impl Writer<'_> {
@@ -58,6 +58,7 @@ impl Writer<'_> {
                 _ => put!(self.out, "\n"),
             }
             in_bundle = continues;
+            self.outlet.offer(self.out);
         }
     }
 
@@ -68,12 +69,15 @@ impl Writer<'_> {
         }
         let row = self.function.shared_row(inst);
         let slot = row.spread() & (recent.0.len() - 1);
+        let taken = self.outlet.taken;
         match &recent.0[slot] {
-            Some((known, text)) if *known == row => self.out.extend_from_within(text.clone()),
+            Some((known, text)) if *known == row && text.start >= taken => {
+                self.out.extend_from_within(text.start - taken..text.end - taken);
+            }
             _ => {
-                let start = self.out.len();
+                let start = taken + self.out.len();
                 self.instruction(inst);
-                recent.0[slot] = Some((row, start..self.out.len()));
+                recent.0[slot] = Some((row, start..taken + self.out.len()));
             }
         }
     }
@@ -158,8 +162,8 @@ impl Writer<'_> {
 
     pub fn instruction(&mut self, inst: Inst) {
         let function = self.function;
-        let (count, mut index) = (function.operand_count(inst), 0);
-        while let Some(Operand::Reg(result)) = function.operand(inst, index)
+        let (operands, mut index) = (function.operand_list(inst), 0);
+        while let Some(Operand::Reg(result)) = operands.get(index)
             && result.flags & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF
         {
             if index > 0 {
@@ -181,9 +185,10 @@ impl Writer<'_> {
 
         // Everything is printed after ", ", but for the first item, which has no comma.
         let opcode_end = self.out.len();
-        for operand in (index..count).filter_map(|index| function.operand(inst, index)) {
+        while let Some(operand) = operands.get(index) {
             self.separator(opcode_end);
             self.operand(operand);
+            index += 1;
         }
         if let Some(annotations) = function.annotations(inst) {
             self.annotations(annotations, opcode_end);

@@ -3,6 +3,7 @@
 use super::body::RecentLines;
 use super::operand::{Numbers, Writer};
 use super::text::{Scalar, expression, put};
+use super::{Consumer, Outlet};
 use crate::debug::DebugLoc;
 use crate::ir::{Block, FrameIndex, Function, Inst, ObjectKind, Str};
 use crate::mir::words::{OBJECT_KINDS, word};
@@ -23,6 +24,11 @@ pub struct Printer {
 impl Printer {
     /// Appends a function's document, from `---` to `...`, as UTF-8.
     pub fn print(&mut self, function: &Function, out: &mut Vec<u8>) {
+        self.print_in_parts(function, out, &mut |_| {});
+    }
+
+    /// As [`Self::print`], but `consumer` may take the text as it comes. The last part stays in `out`.
+    pub fn print_in_parts(&mut self, function: &Function, out: &mut Vec<u8>, consumer: Consumer) {
         // Objects keep the input's numbers where those are in order. New ones follow.
         let (frame, mut next) = (&function.frame, [0u32; 2]);
         self.object_numbers.clear();
@@ -37,8 +43,10 @@ impl Printer {
         self.variables.fill(frame.objects.len(), homed.map(|(it, row)| (it.object.index(), row)));
 
         // Room that is never written costs nothing, and growing would copy.
-        out.reserve(USUAL_LINE_BYTES * function.inst_count());
+        out.reserve((USUAL_LINE_BYTES * function.inst_count()).min(2 * Outlet::PART_BYTES));
+
         let mut writer = Writer::new(function, Numbers::ForFile(&self.object_numbers), out);
+        writer.outlet = Outlet::new(consumer);
         writer.properties();
         writer.registers();
         writer.frame_info();
@@ -65,6 +73,7 @@ impl Writer<'_> {
             put!(self.out, "  - { ");
             entry(self, item);
             put!(self.out, " }\n");
+            self.outlet.offer(self.out);
         }
     }
 

@@ -5,10 +5,12 @@ mod body;
 mod function;
 mod metadata;
 mod operand;
+mod outlet;
 mod standalone;
 mod text;
 
 pub use function::Printer;
+pub use outlet::{Consumer, Outlet};
 pub use standalone::print_standalone;
 pub(crate) use text::global_spelling;
 pub(super) use text::{quote_ir_name, to_string};

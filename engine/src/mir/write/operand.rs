@@ -1,5 +1,6 @@
 //! Operands, memory operands and source locations.
 
+use super::Outlet;
 use super::text::{expression, put};
 use crate::debug::DebugLoc;
 use crate::ir::{
@@ -30,11 +31,12 @@ pub(super) struct Writer<'a> {
     pub target: &'static Target,
     pub numbers: Numbers<'a>,
     pub out: &'a mut Vec<u8>,
+    pub outlet: Outlet<'a>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(function: &'a Function, numbers: Numbers<'a>, out: &'a mut Vec<u8>) -> Self {
-        Self { function, target: function.target(), numbers, out }
+        Self { function, target: function.target(), numbers, out, outlet: Outlet::default() }
     }
 
     #[inline]
