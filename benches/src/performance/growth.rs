@@ -1,9 +1,10 @@
 //! How each system's time, and the process's memory, grow with instructions and with variables.
 
-use std::collections::BTreeMap;
+use std::array;
 
 use anyhow::Result;
 use mirecs_systems::generate::Pattern;
+use mirecs_tests::Flavour;
 
 use super::Target::AtMost;
 use super::lab::{FLAVOURS, Usage};
@@ -11,8 +12,11 @@ use super::{Figures, Lab, thousands};
 use crate::report::Row;
 
 const FACTOR: usize = 10;
-/// The smaller size. It is already beyond a core's own caches, as the larger is.
-const INSTRUCTIONS: usize = 40_000;
+/// The IR of the first fits in a processor's cache, and that of the others does not.
+const SIZES: [usize; 3] = [30_000, 300_000, 3_000_000];
+const STEPS: usize = SIZES.len() - 1;
+/// A ratio has the noise of two times, and the worst of hundreds counts, so each size runs this many times as often.
+const EXTRA_RUNS: u32 = 2;
 /// More than either target has saved registers, so that some live in slots.
 const VARIABLES: usize = 12;
 /// The size and the smaller count for varying the variables.
@@ -64,60 +68,83 @@ impl Worst {
     }
 }
 
+/// A column's ratio at each step, unless its times are too short.
+type Cell = [Option<f64>; STEPS];
+
 pub(super) fn measure(lab: &Lab, figures: &mut Figures) -> Result<()> {
-    let sizes = [1, FACTOR].map(|factor| factor * INSTRUCTIONS / lab.shrink);
-    let (mut time, mut memory) = (Worst::default(), Worst::default());
-    for (stage, options, columns) in STAGES {
+    let sizes = SIZES.map(|size| size / lab.shrink);
+    let mut time: [Worst; STEPS] = Default::default();
+    let (mut random, mut memory) = (Worst::default(), Worst::default());
+    for stage @ (name, _, columns) in STAGES {
         let mut rows = Vec::new();
-        let suits = |pattern| pattern != Pattern::DebugUsers || stage == "ssa";
-        for &(shape, _) in Pattern::NAMED.iter().filter(|(_, pattern)| suits(*pattern)) {
-            let mut ratios = BTreeMap::<_, f64>::new();
-            let mut note = |heading, ratio: f64| {
-                ratios
-                    .entry(heading)
-                    .and_modify(|worst| *worst = worst.max(ratio))
-                    .or_insert(ratio);
-            };
-            for flavour in FLAVOURS {
-                let [small, large] = sizes.map(|size| {
-                    let sizes = format!("--instructions {size} --variables {VARIABLES}");
-                    let input =
-                        lab.generate(flavour, &format!("--shape {shape} --stage {stage} {sizes}"))?;
-                    lab.usage(&input, options, lab.runs)
-                });
-                let (small, large) = (small?, large?);
-                for &(heading, timers) in columns {
-                    let seconds = |usage: &Usage| -> f64 {
-                        timers.iter().filter_map(|&name| usage.timers.get(name)).sum()
-                    };
-                    if seconds(&large) >= LEAST_SECONDS {
-                        note(heading, seconds(&large) / seconds(&small));
-                    }
-                }
-                note(MEMORY, large.peak_bytes / small.peak_bytes);
-            }
+        let suits = |pattern| pattern != Pattern::DebugUsers || name == "ssa";
+        for &(shape, pattern) in Pattern::NAMED.iter().filter(|(_, pattern)| suits(*pattern)) {
+            let usages =
+                FLAVOURS.iter().map(|&flavour| at_each_size(lab, flavour, shape, stage, sizes));
+            let usages = usages.collect::<Result<Vec<_>>>()?;
+            let times = columns.iter().map(|&(heading, timers)| {
+                let seconds =
+                    |usage: &Usage| timers.iter().filter_map(|&it| usage.timers.get(it)).sum();
+                (heading, cell(&usages, seconds, LEAST_SECONDS))
+            });
             let mut row = Row::default().with("shape", shape);
-            for heading in columns.iter().map(|&(heading, _)| heading).chain([MEMORY]) {
-                let ratio = ratios.get(heading).copied();
-                row =
-                    row.with(heading, ratio.map_or("–".to_owned(), |ratio| format!("{ratio:.1}")));
-                let worst = if heading == MEMORY { &mut memory } else { &mut time };
-                worst.note(ratio.unwrap_or(0.0), format!("{heading} on `{shape}`"));
+            for (heading, cell) in times.chain([(MEMORY, cell(&usages, |it| it.peak_bytes, 0.0))]) {
+                let text =
+                    cell.map(|ratio| ratio.map_or("–".to_owned(), |it| format!("{it:.1}")));
+                row = row.with(heading, text.join(", "));
+                for (ratio, of_step) in cell.into_iter().zip(&mut time) {
+                    let worst = match (heading, pattern) {
+                        (MEMORY, _) => &mut memory,
+                        (_, Pattern::Random) => &mut random,
+                        _ => of_step,
+                    };
+                    worst.note(ratio.unwrap_or(0.0), format!("{heading} on `{shape}`"));
+                }
             }
             rows.push(row);
         }
-        let [from, to] = sizes.map(thousands);
-        figures.table(format!("From {from} to {to} instructions, at stage `{stage}`"), rows);
+        figures.table(format!("At stage `{name}`"), rows);
     }
-    for Worst(ratio, place) in [time, memory] {
-        figures.goal(
-            format!("{FACTOR}× the instructions, at worst: {place}"),
-            ratio,
-            AtMost(12.0),
-            "×",
-        );
+    let steps = sizes.array_windows().map(|pair| pair.map(thousands));
+    let steps = steps.map(|[from, to]| format!("from {from} to {to} instructions")).zip(time);
+    let either = [random, memory].map(|worst| ("either step".to_owned(), worst));
+    for (what, Worst(ratio, place)) in steps.chain(either) {
+        figures.goal(format!("{what}, at worst: {place}"), ratio, AtMost(12.0), "×");
     }
     measure_variables(lab, figures)
+}
+
+/// The sizes run in turns, so that a slow spell of the machine falls on them all.
+fn at_each_size(
+    lab: &Lab,
+    flavour: Flavour,
+    shape: &str,
+    (stage, options, _): Stage,
+    sizes: [usize; SIZES.len()],
+) -> Result<[Usage; SIZES.len()]> {
+    let inputs = sizes.iter().enumerate().map(|(index, size)| {
+        let recipe = format!(
+            "--shape {shape} --stage {stage} --instructions {size} --variables {VARIABLES}"
+        );
+        lab.generate_as(&format!("size-{index}.mir"), flavour, &recipe)
+    });
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let mut usages: [Usage; SIZES.len()] = Default::default();
+    for _ in 0..EXTRA_RUNS * lab.runs {
+        for (usage, input) in usages.iter_mut().zip(&inputs) {
+            lab.improve(usage, input, options)?;
+        }
+    }
+    Ok(usages)
+}
+
+/// How `amount` grows on the worse target, where it comes to at least `least`.
+fn cell(targets: &[[Usage; SIZES.len()]], amount: impl Fn(&Usage) -> f64, least: f64) -> Cell {
+    array::from_fn(|step| {
+        let pairs = targets.iter().map(|usages| (amount(&usages[step]), amount(&usages[step + 1])));
+        let ratios = pairs.filter(|&(_, large)| large >= least).map(|(small, large)| large / small);
+        ratios.reduce(f64::max)
+    })
 }
 
 fn measure_variables(lab: &Lab, figures: &mut Figures) -> Result<()> {

@@ -37,6 +37,12 @@ pub(super) struct Usage {
     pub peak_bytes: f64,
 }
 
+impl Default for Usage {
+    fn default() -> Self {
+        Self { timers: BTreeMap::new(), peak_bytes: f64::INFINITY }
+    }
+}
+
 impl Usage {
     /// The time in every system: all but reading and writing text.
     pub fn system_seconds(&self) -> f64 {
@@ -53,8 +59,18 @@ impl Lab {
 
     /// Runs `mirecs gen` with options that are separated by spaces. The file lasts until the next call.
     pub(super) fn generate(&self, flavour: Flavour, options: &str) -> Result<PathBuf> {
+        self.generate_as("generated.mir", flavour, options)
+    }
+
+    /// The same, into a file of this name.
+    pub(super) fn generate_as(
+        &self,
+        name: &str,
+        flavour: Flavour,
+        options: &str,
+    ) -> Result<PathBuf> {
         eprintln!("measuring {flavour} {options}");
-        let (path, mut mirecs) = (self.file("generated.mir"), Command::new(&self.mirecs));
+        let (path, mut mirecs) = (self.file(name), Command::new(&self.mirecs));
         run(mirecs
             .args(["gen", "--triple", flavour.triple()])
             .args(options.split(' '))
@@ -78,19 +94,21 @@ impl Lab {
 
     /// Each timer's best, and the least peak, in `runs` of `mirecs run` on one thread. The output is dropped.
     pub(super) fn usage(&self, input: &Path, options: &str, runs: u32) -> Result<Usage> {
+        let mut best = Usage::default();
+        (0..runs).try_for_each(|_| self.improve(&mut best, input, options))?;
+        Ok(best)
+    }
+
+    /// Adds one more run to `best`.
+    pub(super) fn improve(&self, best: &mut Usage, input: &Path, options: &str) -> Result<()> {
         let (timings, mut mirecs) = (self.file("timings.json"), Command::new(&self.mirecs));
         mirecs.args(["run", "--threads", "1", "-o", "/dev/null"]).args(options.split_whitespace());
         mirecs.arg("--timings").arg(&timings).arg(input);
-        let mut best = Usage { timers: BTreeMap::new(), peak_bytes: f64::INFINITY };
-        for _ in 0..runs {
-            best.peak_bytes = best.peak_bytes.min(self.peak_bytes(&mirecs)?);
-            for (name, seconds) in take_timers(&timings)? {
-                best.timers
-                    .entry(name)
-                    .and_modify(|best| *best = best.min(seconds))
-                    .or_insert(seconds);
-            }
+        best.peak_bytes = best.peak_bytes.min(self.peak_bytes(&mirecs)?);
+        for (name, seconds) in take_timers(&timings)? {
+            let best = best.timers.entry(name).or_insert(seconds);
+            *best = best.min(seconds);
         }
-        Ok(best)
+        Ok(())
     }
 }

@@ -28,7 +28,7 @@ pub enum Section {
     Corpus,
     /// One function of growing size, beside LLVM
     Huge,
-    /// Each system on each shape at two sizes
+    /// Each system on each shape at three sizes
     Growth,
     /// The largest functions
     Limits,
