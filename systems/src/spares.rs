@@ -1,4 +1,4 @@
-//! Reusing the memory of analyses from one function to the next.
+//! Reusing the memory of analyses, and scratch memory, from one function to the next.
 
 use std::marker::PhantomData;
 use std::mem;
@@ -6,6 +6,16 @@ use std::mem;
 use bevy_ecs::component::Mutable;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
+use mirecs_engine::ir::Function;
+
+/// Scratch memory is kept for the next function, unless it is many megabytes.
+/// Then the peak matters more, and later steps are quicker in pages that have been touched.
+#[inline]
+pub(crate) fn release_if_huge<T: Default>(function: &Function, scratch: &mut T) {
+    if function.inst_count() >= 1 << 17 {
+        *scratch = T::default();
+    }
+}
 
 /// A component whose memory can be handed on.
 pub trait Recyclable: Component<Mutability = Mutable> + Default {}

@@ -184,6 +184,11 @@ impl<T: Copy + Default> Tally<T> {
         self.len = 0;
     }
 
+    /// Makes room for `count` items in all, which spares growing by copies.
+    pub(crate) fn reserve(&mut self, count: usize) {
+        self.items.reserve(count.saturating_sub(self.items.len()));
+    }
+
     #[inline]
     pub(crate) fn items(&self) -> &[T] {
         &self.items[..self.len]

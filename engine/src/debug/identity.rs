@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Function, Inst, InstRow};
-use crate::table::{Footprint, Measured};
+use crate::table::{Footprint, Measured, Numbering};
 use crate::target::SubRegIndex;
 
 /// A `debug-instr-number`, or the number of a `DBG_PHI`. Zero names nothing.
@@ -97,14 +97,16 @@ mod rows {
 #[derive(Clone, Debug, Default)]
 pub struct Substitutions {
     rows: rows::RowVec,
-    by_source: FxHashMap<ValueRef, u32>,
+    /// The first row for each source's number, and the rows for its other operands.
+    by_number: Numbering,
+    others: FxHashMap<ValueRef, u32>,
 }
 
 impl Measured for Substitutions {
     fn footprint(&self) -> Footprint {
-        let Self { rows, by_source } = self;
-        let index = Footprint::of::<(ValueRef, u32)>(by_source.len(), by_source.capacity());
-        rows.from.footprint().with(&rows.to).with(&rows.subreg).with(&rows.shortcut).plus(index)
+        let Self { rows, by_number, others } = self;
+        let columns = rows.from.footprint().with(&rows.to).with(&rows.subreg).with(&rows.shortcut);
+        columns.with(by_number).with(others)
     }
 }
 
@@ -136,12 +138,17 @@ impl Substitutions {
     /// The row of the substitution for `from`.
     #[inline]
     pub fn row_of(&self, from: ValueRef) -> Option<usize> {
-        self.by_source.get(&from).map(|&row| row as usize)
+        let first = self.by_number.get(from.number.0)? as usize;
+        if self.rows.from[first] == from {
+            return Some(first);
+        }
+        self.others.get(&from).map(|&row| row as usize)
     }
 
     pub(crate) fn clear(&mut self) {
         self.rows.clear();
-        self.by_source.clear();
+        self.by_number.clear();
+        self.others.clear();
     }
 
     /// The end of the chain from `value`. Halves the way there for the next search.
@@ -168,6 +175,7 @@ impl Function {
         &mut self,
         Substitution { from, to, subreg }: Substitution,
     ) -> Result<(), IdentityError> {
+        let inst_count = self.inst_count();
         let table = &mut self.substitutions;
         if from.number.0 == 0 || to.number.0 == 0 {
             return Err(IdentityError::ZeroNumber);
@@ -180,7 +188,10 @@ impl Function {
         if shortcut == from {
             return Err(IdentityError::Cycle(from));
         }
-        table.by_source.insert(from, table.len() as u32);
+        table.by_number.expect(inst_count);
+        if !table.by_number.insert(from.number.0, table.len()) {
+            table.others.insert(from, table.len() as u32);
+        }
         table.rows.push(rows::Row { from, to, subreg, shortcut });
         self.reserve_number(from.number.max(to.number));
         Ok(())

@@ -4,7 +4,7 @@ use bitflags::bitflags;
 use slotmap::new_key_type;
 use soa_derive::StructOfArray;
 
-use super::operand::Reader;
+use super::operand::{Reader, RecentRun};
 use super::{
     Annotations, FrameIndex, Function, MemoryAccess, MemoryList, Operand, OperandId, RegOperand,
 };
@@ -14,7 +14,7 @@ use crate::table::{Id, ids_in};
 use crate::target::{Opcode, PhysReg};
 
 ids! {
-    /// An instruction's row, in layout order. Valid until the next [`Function::apply`].
+    /// An instruction's row, in layout order. Valid until the next [`Function::apply`] or [`Function::splice`].
     pub struct Inst;
 }
 
@@ -155,10 +155,10 @@ impl InstRow {
 pub(crate) struct SharedRow(Opcode, u16, OperandId, InstFlags, DebugLoc, u32);
 
 impl SharedRow {
-    /// A number that differs between rows which were made one after another.
+    /// A number that goes up by about one between debug values which were made one after another.
     #[inline]
     pub(crate) fn spread(self) -> usize {
-        (self.2.0.wrapping_mul(0x9e37_79b9) >> 16) as usize
+        self.2.index() / 4
     }
 }
 
@@ -362,6 +362,12 @@ impl Function {
     /// The most operands that one instruction can have.
     pub const MAX_OPERANDS: usize = u16::MAX as usize;
 
+    /// Makes room for more instructions, and for rows of operands.
+    pub(crate) fn reserve(&mut self, insts: usize, operands: usize) {
+        self.insts.reserve(insts);
+        self.operands.reserve(operands);
+    }
+
     /// Makes an instruction, to be placed with [`Self::push`] or [`super::Rewrite::place`].
     ///
     /// # Panics
@@ -412,7 +418,7 @@ impl Function {
         &mut self,
         opcode: Opcode,
         operands: &[Operand],
-        recent: &mut [u32],
+        recent: &mut [RecentRun],
     ) -> InstRow {
         let InstRow(row) = self.new_row(opcode, operands);
         let first = self.operands.share_last(row.first_operand.index(), recent);
@@ -435,8 +441,14 @@ impl Function {
     }
 
     /// Replaces an instruction where it stands. Handles follow at the next [`Self::apply`].
-    pub fn set_row(&mut self, inst: Inst, row: InstRow) {
-        self.insts.replace(inst.index(), row.0);
+    #[inline]
+    pub fn set_row(&mut self, inst: Inst, InstRow(row): InstRow) {
+        // The derived `replace` is a call.
+        let (insts, at) = (&mut self.insts, inst.index());
+        (insts.opcode[at], insts.operand_count[at]) = (row.opcode, row.operand_count);
+        (insts.first_operand[at], insts.flags[at]) = (row.first_operand, row.flags);
+        (insts.location[at], insts.source_line[at]) = (row.location, row.source_line);
+        insts.extra[at] = row.extra;
     }
 
     /// `row` with other operands, and all else kept.

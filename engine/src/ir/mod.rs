@@ -17,6 +17,7 @@ mod packed;
 mod records;
 mod restatement;
 mod rewrite;
+mod splice;
 mod strings;
 
 pub use block::{Block, BlockAttributes, BlockId, Edge, LiveIn};
@@ -26,13 +27,14 @@ pub use function::{Constant, Function, FunctionLiveIn, JumpTable, Properties, Vi
 pub(crate) use instruction::SharedRow;
 pub use instruction::{Inst, InstFlags, InstHandle, InstRow, OperandList, StaleHandle};
 pub use memory::{MemoryAccess, MemoryFlags, MemoryList, MemorySpelling, MemoryTarget};
-pub(crate) use operand::Operands as OperandTable;
 pub use operand::{
     CustomMaskId, Literal, LiteralId, Operand, OperandId, Referent, Reg, RegFlags, RegOperand,
     SpareOperands, Symbol, SymbolId, VirtReg,
 };
+pub(crate) use operand::{Operands as OperandTable, RecentRun};
 pub use packed::{Columns, OperandKind, OperandPattern, StoredOperand, StoredOperands};
 pub use records::{Annotations, ArgumentRegister, CalledGlobal, PrefetchTarget};
 pub use restatement::{DebugRow, Restatement};
 pub use rewrite::Rewrite;
+pub use splice::Splices;
 pub use strings::{Str, Strings};

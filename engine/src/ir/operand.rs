@@ -271,6 +271,13 @@ pub(crate) struct Operands {
     wide: Vec<u64>,
 }
 
+/// Where one instruction's operands are. The hash spares a look at old rows that differ, which would miss the cache.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RecentRun {
+    hash: u32,
+    first: u32,
+}
+
 /// Reads some rows. `Map` would do, but its `next` is not inlined, so that no match on an operand folds.
 #[derive(Clone)]
 pub(super) struct Reader<'a>(pub &'a Operands, pub Range<usize>);
@@ -318,6 +325,10 @@ impl Operands {
     #[inline(always)]
     pub(super) fn columns(&self) -> (&[Kind], &[RegFlags], &[u32]) {
         (&self.rows.kind, &self.rows.flags, &self.rows.payload)
+    }
+
+    pub(super) fn reserve(&mut self, count: usize) {
+        self.rows.reserve(count);
     }
 
     pub(crate) fn clear(&mut self) {
@@ -526,7 +537,7 @@ impl Operands {
 
     /// Drops the rows from `first` on if `recent` knows an equal run, and returns the run to use.
     #[inline]
-    pub(super) fn share_last(&mut self, first: usize, recent: &mut [u32]) -> usize {
+    pub(super) fn share_last(&mut self, first: usize, recent: &mut [RecentRun]) -> usize {
         let OperandRowVec { kind, flags, payload } = &self.rows;
         let run = |start: usize| {
             let rows = start..start + (kind.len() - first);
@@ -538,13 +549,17 @@ impl Operands {
         let mix = |hash: u64, word: u64| {
             (hash.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
         };
-        let slot = &mut recent[(run(first).fold(0, mix) >> 40) as usize & (recent.len() - 1)];
-        let earlier = *slot as usize;
-        if earlier + (kind.len() - first) <= first && run(earlier).eq(run(first)) {
+        let hash = (run(first).fold(0, mix) >> 32) as u32;
+        let slot = &mut recent[(hash >> 8) as usize & (recent.len() - 1)];
+        let earlier = slot.first as usize;
+        if slot.hash == hash
+            && earlier + (kind.len() - first) <= first
+            && run(earlier).eq(run(first))
+        {
             self.rows.truncate(first);
             return earlier;
         }
-        *slot = first as u32;
+        *slot = RecentRun { hash, first: first as u32 };
         first
     }
 

@@ -164,7 +164,7 @@ impl Function {
     }
 
     /// Handles of deleted instructions keep their old row, where [`Self::resolve`] no longer finds them.
-    fn move_handles(&mut self) {
+    pub(super) fn move_handles(&mut self) {
         if self.handles.is_empty() {
             return;
         }

@@ -1,7 +1,7 @@
 //! Finds loops by collapsing them from the inside out, then orders the blocks.
 
 use mirecs_engine::ir::{Block, Edge};
-use mirecs_engine::table::{Id, refill};
+use mirecs_engine::table::{Id, gallop, refill};
 
 use super::{Cfg, NONE};
 
@@ -77,6 +77,9 @@ impl LoopFinder {
         refill(&mut self.visits, count, unvisited);
         self.preorder.clear();
         self.postorder.clear();
+        self.preorder.reserve(count);
+        self.postorder.reserve(count);
+        self.stack.reserve(count);
         if count == 0 {
             return;
         }
@@ -112,7 +115,9 @@ impl LoopFinder {
         let ancestor = if first(from) < first(to) {
             from
         } else {
-            self.stack[self.stack.partition_point(|&(block, _)| first(block) < first(to)) - 1].0
+            // The stack may be as deep as the function is long, and the ancestor is usually near its top.
+            let from_top = |depth: usize| self.stack[self.stack.len() - 1 - depth].0;
+            from_top(gallop(self.stack.len(), |depth| first(from_top(depth)) >= first(to)))
         };
         let list = &mut self.visits[ancestor.index()].waiting;
         let next = std::mem::replace(list, self.edges.len() as u32);

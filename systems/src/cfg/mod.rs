@@ -8,6 +8,7 @@ use bevy_ecs::prelude::*;
 use mirecs_engine::ir::{Block, Edge, Function};
 use mirecs_engine::table::{Groups, Id, ids_in};
 
+use crate::spares::release_if_huge;
 use crate::{Failure, Spares};
 use loops::LoopFinder;
 
@@ -123,6 +124,7 @@ impl CfgBuilder {
     /// Analyses `function` into `cfg`, whose memory is reused.
     pub fn build(&mut self, function: &Function, cfg: &mut Cfg) {
         self.build_graph(function.block_count(), |block| function.successors(block), cfg);
+        release_if_huge(function, self);
     }
 
     /// Analyses any graph whose nodes are numbered like blocks.

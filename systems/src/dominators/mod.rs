@@ -12,6 +12,7 @@ use mirecs_engine::table::Id;
 
 use crate::Spares;
 use crate::cfg::{Cfg, Lacking, Predecessors};
+use crate::spares::release_if_huge;
 use solver::Solver;
 
 /// Stands for no block, and for the position of a block that is not in a tree.
@@ -128,6 +129,7 @@ impl DominatorBuilder {
     ) {
         self.0.search(function.block_count(), function.blocks().take(1), successors(function));
         self.0.solve(predecessors(graph), &mut dominators.0);
+        release_if_huge(function, self);
     }
 
     /// Analyses `function` into `post_dominators`, whose memory is reused.

@@ -61,6 +61,8 @@ impl Solver {
     ) {
         refill(&mut self.numbers, block_count, NONE);
         refill(&mut self.vertices, 1, Vertex::new(Block(NONE), 0, 0));
+        self.vertices.reserve(block_count);
+        self.stack.reserve(block_count);
         for root in roots {
             self.enter(root, 0);
             while let Some((vertex, edge)) = self.stack.last_mut() {

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use mirecs_engine::debug::{IdentityError, InstNumber, Substitution, ValueRef};
 use mirecs_engine::ir::{
-    Block, BlockAttributes, BlockId, Constant, Edge, Function, Inst, InstRow, Operand, Rewrite, Str,
+    Block, BlockAttributes, BlockId, Constant, Edge, Function, Inst, InstRow, Operand, Rewrite,
+    Splices, Str,
 };
 use mirecs_engine::table::{Id, Interner, Span};
 use mirecs_engine::target::{Opcode, PhysReg, SubRegIndex};
@@ -76,7 +77,7 @@ pub struct Plan {
     pub added_zeros: Vec<(Inst, Opcode, u16)>,
     /// New forms of instructions that are no pseudos.
     pub amendments: Vec<(Inst, InstRow)>,
-    /// Instructions that one row replaces, which needs no new table.
+    /// Instructions that one row replaces, which moves no other.
     in_place: Vec<(Inst, u32)>,
     /// In layout order.
     splices: Vec<Splice>,
@@ -96,6 +97,7 @@ pub struct Plan {
     /// Kept only for a pseudo that has a number.
     pub definitions: Vec<Definition>,
 
+    edits: Splices,
     rewrite: Rewrite,
     edges: Vec<Edge>,
     /// The blocks that each expansion added, by their places in the new layout.
@@ -163,12 +165,14 @@ impl Plan {
             let row = &mut self.rows[row as usize];
             *row = function.with_operands(*row, &self.branch_operands[operands.range()]);
         }
-        if !self.splices.is_empty() {
-            self.stream(function);
-        }
         if self.splits.is_empty() {
+            for splice in &self.splices {
+                self.edits.replace(splice.inst, self.rows[splice.rows.range()].iter().copied());
+            }
+            function.splice(&mut self.edits);
             return Ok(Change::Instructions);
         }
+        self.stream(function);
         if function.properties.tracks_liveness {
             self.live_ins.fill(function, &self.new_blocks);
         }
@@ -200,7 +204,7 @@ impl Plan {
     /// Lays the function out again, with the splices and their blocks.
     fn stream(&mut self, function: &mut Function) {
         let old_blocks = function.block_count();
-        let mut next_id = if self.splits.is_empty() { 0 } else { first_free_block_id(function) };
+        let mut next_id = first_free_block_id(function);
         self.rewrite.reserve(function.inst_count() + self.rows.len() - self.in_place.len());
         let mut splices = self.splices.iter().peekable();
         // The first old row that has not been dealt with.

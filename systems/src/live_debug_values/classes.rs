@@ -5,16 +5,13 @@
 //! join that receive the same classes are equal: that is how a variable is matched with a register.
 //! Equality at one width implies it at every narrower one, so each width refines the one before.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::hash::{BuildHasher, Hash, Hasher};
-use std::ops::Range;
 
-use fixedbitset::FixedBitSet;
 use mirecs_engine::table::{Groups, Id, ids_in, refill};
 use rustc_hash::FxBuildHasher;
 
 use super::values::{Definition, Value, Values, Width};
+use super::worklist::Worklist;
 
 /// For each width in use, the value that stands for each value's class.
 #[derive(Debug, Default)]
@@ -44,37 +41,6 @@ impl Classes {
     #[inline]
     pub(super) fn at(&self, width: Width) -> &[Value] {
         &self.leaders[usize::from(width.0)]
-    }
-}
-
-/// A set of steps that hands out its lowest member.
-#[derive(Debug, Default)]
-struct Worklist {
-    /// Steps that have never run.
-    fresh: Range<u32>,
-    again: BinaryHeap<Reverse<u32>>,
-    is_queued: FixedBitSet,
-}
-
-impl Worklist {
-    /// Starts with every step.
-    fn reset(&mut self, len: usize) {
-        self.is_queued.grow(len);
-        self.fresh = 0..len as u32;
-    }
-
-    #[inline]
-    fn insert(&mut self, step: u32) {
-        if step < self.fresh.start && !self.is_queued.put(step as usize) {
-            self.again.push(Reverse(step));
-        }
-    }
-
-    #[inline]
-    fn pop(&mut self) -> Option<u32> {
-        let Some(Reverse(step)) = self.again.pop() else { return self.fresh.next() };
-        self.is_queued.remove(step as usize);
-        Some(step)
     }
 }
 
@@ -108,7 +74,7 @@ pub(super) struct Solver {
     /// The steps that read each value.
     readers: Groups<u32>,
     leader: Vec<Value>,
-    /// For a loop's phi: the first of its join with the same classes on the back edges, or unknown while
+    /// For a loop's phi: the last of its join with the same classes on the back edges, or unknown while
     /// those bring only its own class.
     back_edges_like: Vec<Value>,
     stale: Worklist,
@@ -127,7 +93,8 @@ impl Solver {
             let mut read = |value: Value| self.reads.push((value.0, step));
             if values.loop_ends.get(next_end) == Some(&row) {
                 let ended = self.open_loops.pop().expect("a loop ends after it starts");
-                for phi in ids_in(values.joins[ended.join as usize].phis.clone()) {
+                // Loops end from the inside out, so going backwards reads a deep nest's phis in one stream.
+                for phi in ids_in(values.joins[ended.join as usize].phis.clone()).rev() {
                     values.runs(phi).for_each(|run| read(run.value));
                 }
                 self.steps.push(Step::BackEdges(ended));
@@ -263,7 +230,7 @@ impl Solver {
             })
         };
         let mut changed = false;
-        for phi in ids_in::<Value>(phis) {
+        for phi in ids_in::<Value>(phis).rev() {
             let like = if key(phi).all(|(_, class)| class == OWN_CLASS) {
                 Value::UNKNOWN
             } else if key(phi).any(|(_, class)| class == Value::UNKNOWN) {

@@ -24,6 +24,7 @@ mod sweep;
 mod values;
 mod variables;
 mod view;
+mod worklist;
 
 use bevy_ecs::prelude::*;
 use mirecs_engine::ir::Function;
@@ -35,6 +36,7 @@ pub use locations::{
 pub use view::DebugValueInserter;
 
 use crate::cfg::Lacking;
+use crate::spares::release_if_huge;
 use crate::{Diagnostic, Failure, Spares};
 
 /// Scratch memory for finding [`Locations`].
@@ -93,14 +95,6 @@ impl LocationFinder {
             locations.anchors.push((Point::default(), Anchors::default()));
         }
         Ok(())
-    }
-}
-
-/// Scratch memory is kept for the next function, unless it is tens of megabytes.
-/// Then the peak matters more, and later steps are quicker in pages that have been touched.
-fn release_if_huge<T: Default>(function: &Function, scratch: &mut T) {
-    if function.inst_count() >= 1 << 17 {
-        *scratch = T::default();
     }
 }
 

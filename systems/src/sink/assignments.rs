@@ -3,7 +3,7 @@
 use fixedbitset::FixedBitSet;
 use mirecs_engine::debug::{DebugLoc, Fragment, Node};
 use mirecs_engine::ir::{Block, Function, Inst};
-use mirecs_engine::table::{Groups, Id, refill};
+use mirecs_engine::table::{Groups, Id, gallop, refill};
 use mirecs_engine::target::Opcode;
 use rustc_hash::FxHashMap;
 
@@ -69,15 +69,6 @@ fn variable(function: &Function, inst: Inst, node: Node) -> Variable {
 
 fn fragment(function: &Function, inst: Inst) -> Option<Fragment> {
     Fragment::split(&function.expressions[function.debug_value(inst)?.expression]).0
-}
-
-/// `partition_point`, in a time that grows only with the logarithm of the answer.
-fn gallop(places: &[Place], is_before: impl Fn(&Place) -> bool) -> usize {
-    let mut bound = 1;
-    while places.get(bound).is_some_and(&is_before) {
-        bound *= 2;
-    }
-    places[..bound.min(places.len())].partition_point(is_before)
 }
 
 impl Assignments {
@@ -152,7 +143,8 @@ impl Assignments {
         let is_passed = |place: &Place| *place <= (start, subject);
         let skipped =
             if places[..*passed as usize].last().is_none_or(is_passed) { *passed } else { 0 };
-        *passed = skipped + gallop(&places[skipped as usize..], is_passed) as u32;
+        let rest = &places[skipped as usize..];
+        *passed = skipped + gallop(rest.len(), |at| is_passed(&rest[at])) as u32;
         let places = &places[*passed as usize..];
         let bits = fragment(function, subject);
         let first_rival = |places: &[Place], last: u32, budget: &mut Budget| {
@@ -189,7 +181,7 @@ impl Assignments {
                     && self.visited_for[source.index()].replace(subject) != Some(subject)
                     && let Some(position) = cfg.position(source).map(|position| position as u32)
                 {
-                    let inside = &places[gallop(places, |place| place.0 < position)..];
+                    let inside = &places[gallop(places.len(), |at| places[at].0 < position)..];
                     if first_rival(inside, position, budget)?.is_some() {
                         return None;
                     }

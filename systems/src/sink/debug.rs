@@ -43,14 +43,11 @@ impl DebugMender {
         let sites = placer.sites();
         refill(&mut self.ranks, uses.register_count(), STAYS);
         reset(&mut self.stranded, function.inst_count());
-        for (rank, moved) in (0..).zip(placer.moves()) {
-            for def in function.writes(moved.inst) {
-                let Some((reg, _)) = virtual_operand(def) else { continue };
-                self.ranks[reg.index()] = rank;
-                for user in coalescer.names(reg).flat_map(|name| uses.debug_users_of(name)) {
-                    if !sites.dominates(moved.to, placer.home(user)) {
-                        self.stranded.insert(user.index());
-                    }
+        for &(reg, rank) in placer.results() {
+            self.ranks[reg.index()] = rank;
+            for user in coalescer.names(reg).flat_map(|name| uses.debug_users_of(name)) {
+                if !sites.dominates(placer.moves()[rank as usize].to, placer.home(user)) {
+                    self.stranded.insert(user.index());
                 }
             }
         }

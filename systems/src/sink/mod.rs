@@ -12,11 +12,12 @@ mod sites;
 
 use bevy_ecs::prelude::*;
 use fixedbitset::FixedBitSet;
-use mirecs_engine::ir::{Block, Function, Inst, InstRow, Operand, RegFlags, RegOperand, Rewrite};
+use mirecs_engine::ir::{Block, Function, Inst, InstRow, Operand, RegFlags, RegOperand, Splices};
 use mirecs_engine::table::{Groups, Id};
 
 use crate::cfg::Cfg;
 use crate::dominators::Dominators;
+use crate::spares::release_if_huge;
 use crate::uses::{UseLists, is_debug, virtual_operand};
 use crate::{Diagnostic, Failure};
 use coalesce::Coalescer;
@@ -69,7 +70,7 @@ pub struct Sinker {
     /// Their rows, sorted by one key and then the other.
     by_rank: Groups<u32>,
     by_block: Groups<u32>,
-    rewrite: Rewrite,
+    splices: Splices,
 }
 
 /// Sinks one function. [`Sinker`] does so for many, reusing its memory and their analyses.
@@ -101,6 +102,7 @@ impl Sinker {
             self.mender.run(function, analyses, &self.coalescer, &self.placer, &mut self.arrivals);
             self.lay_out(function);
         }
+        release_if_huge(function, self);
         Ok(changes)
     }
 
@@ -116,12 +118,10 @@ impl Sinker {
                 .chain(uses.debug_users_of(reg))
                 .for_each(|inst| self.edited.insert(inst.index()));
         }
-        for moved in self.placer.moves() {
-            for (reg, details) in function.operands(moved.inst).filter_map(virtual_operand) {
-                // A register's only use stays its last, since nothing sinks into a loop.
-                if !details.is_def() && uses.uses(reg).len() != 1 {
-                    self.prolonged.insert(reg.index());
-                }
+        for &reg in self.placer.inputs() {
+            // A register's only use stays its last, since nothing sinks into a loop.
+            if uses.uses(reg).len() != 1 {
+                self.prolonged.insert(reg.index());
             }
         }
         for (_, inst) in uses.kills().iter().filter(|(reg, _)| self.prolonged[reg.index()]) {
@@ -141,6 +141,7 @@ impl Sinker {
     fn lay_out(&mut self, function: &mut Function) {
         reset(&mut self.departed, function.inst_count());
         self.coalescer.copies().iter().for_each(|(copy, _)| self.departed.insert(copy.index()));
+        self.arrivals.reserve(self.placer.moves().len());
         let restatements = 0..self.arrivals.len() as u32;
         for (rank, moved) in (0..).zip(self.placer.moves()) {
             self.departed.insert(moved.inst.index());
@@ -156,30 +157,24 @@ impl Sinker {
         self.by_block
             .fill(function.block_count(), rows.map(|&row| (arrival(row).block.index(), row)));
 
-        self.rewrite.reserve(function.inst_count() + self.arrivals.len());
-        let mut departed = self.departed.ones().peekable();
-        // The first old row that has not been dealt with.
-        let mut kept = 0;
-        for block in function.blocks() {
+        self.splices.reserve(self.coalescer.copies().len() + 2 * moves, self.arrivals.len());
+        let mut departed = self.departed.ones().map(Inst::new).peekable();
+        for arrivals in
+            self.by_block.values().chunk_by(|&a, &b| arrival(a).block == arrival(b).block)
+        {
+            let block = arrival(arrivals[0]).block;
             let rows = function.inst_range(block);
-            self.rewrite.begin_after(block, rows.start - kept);
-            let arrivals = &self.by_block[block.index()];
-            if !arrivals.is_empty() {
-                let opcodes = function.opcodes()[rows.clone()].iter();
-                let head = opcodes.take_while(|&&opcode| is_phi(opcode) || is_debug(opcode));
-                let last_phi = head.zip(1..).filter(|(opcode, _)| is_phi(**opcode)).last();
-                let body = rows.start + last_phi.map_or(0, |(_, count)| count);
-                self.rewrite.keep(function, kept..body);
-                kept = body;
-                arrivals.iter().for_each(|&row| self.rewrite.place(arrival(row).row));
+            let opcodes = function.opcodes()[rows.clone()].iter();
+            let head = opcodes.take_while(|&&opcode| is_phi(opcode) || is_debug(opcode));
+            let last_phi = head.zip(1..).filter(|(opcode, _)| is_phi(**opcode)).last();
+            let body = rows.start + last_phi.map_or(0, |(_, count)| count);
+            while let Some(gone) = departed.next_if(|inst| inst.index() < body) {
+                self.splices.replace(gone, []);
             }
-            while let Some(gone) = departed.next_if(|&row| row < rows.end) {
-                self.rewrite.keep(function, kept..gone);
-                kept = gone + 1;
-            }
+            self.splices.insert(block, body, arrivals.iter().map(|&row| arrival(row).row));
         }
-        self.rewrite.keep(function, kept..function.inst_count());
-        function.apply(&mut self.rewrite);
+        departed.for_each(|gone| self.splices.replace(gone, []));
+        function.splice(&mut self.splices);
     }
 }
 

@@ -16,6 +16,9 @@ use super::{Analyses, branches, reset};
 use crate::dominators::{DominatorBuilder, PostDominators};
 use crate::uses::{Mention, UseLists, is_debug, virtual_operand};
 
+/// So many uses are as quick to visit as to rule out.
+const FEW_USES: usize = 16;
+
 /// An instruction that sinks to the head of another block.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Move {
@@ -30,6 +33,9 @@ pub(super) struct Placer {
     /// Where each instruction ends up.
     homes: Vec<Site>,
     moves: Vec<Move>,
+    /// Noted with each move, while its operands are in the cache.
+    results: Vec<(VirtReg, u32)>,
+    inputs: Vec<VirtReg>,
     /// The physical registers that some operand defines. Few functions need them, or the post-dominators.
     written: FixedBitSet,
     knows_written: bool,
@@ -42,6 +48,16 @@ impl Placer {
     /// The moves, each before those of the instructions whose results it reads.
     pub(super) fn moves(&self) -> &[Move] {
         &self.moves
+    }
+
+    /// The virtual registers that the moves define, each with the index of its move.
+    pub(super) fn results(&self) -> &[(VirtReg, u32)] {
+        &self.results
+    }
+
+    /// Those that they read.
+    pub(super) fn inputs(&self) -> &[VirtReg] {
+        &self.inputs
     }
 
     pub(super) fn sites(&self) -> &Sites {
@@ -57,6 +73,8 @@ impl Placer {
     pub(super) fn run(&mut self, function: &Function, analyses: Analyses, coalescer: &Coalescer) {
         (self.knows_written, self.knows_post_dominators) = (false, false);
         self.moves.clear();
+        self.results.clear();
+        self.inputs.clear();
         self.sites.build(function, analyses);
         self.homes.clear();
         self.homes.reserve(function.inst_count());
@@ -79,11 +97,22 @@ impl Placer {
                     && let Some(to) = self.destination(function, inst, users)
                     && self.pays(function, analyses, Move { inst, from, to })
                 {
-                    self.homes[inst.index()] = to;
-                    self.moves.push(Move { inst, from, to });
+                    self.add_move(function, Move { inst, from, to });
                 }
             }
         }
+    }
+
+    fn add_move(&mut self, function: &Function, step: Move) {
+        for (reg, details) in function.operands(step.inst).filter_map(virtual_operand) {
+            if details.is_def() {
+                self.results.push((reg, self.moves.len() as u32));
+            } else {
+                self.inputs.push(reg);
+            }
+        }
+        self.homes[step.inst.index()] = step.to;
+        self.moves.push(step);
     }
 
     /// A quick test that most instructions fail: the first operand is a virtual result, first used further down.
@@ -123,7 +152,11 @@ impl Placer {
             if coalescer.survivor(reg) != reg || uses.definitions(reg).len() != 1 {
                 return None;
             }
-            for &mention in uses.uses(coalescer.names(reg).last()?) {
+            let readers = uses.uses(coalescer.names(reg).last()?);
+            if readers.len() > FEW_USES && !self.ends_allow_a_move(function, origin, readers)? {
+                return None;
+            }
+            for &mention in readers {
                 let site = self.site_of_use(function, mention)?;
                 if site <= origin {
                     return None;
@@ -132,6 +165,25 @@ impl Placer {
             }
         }
         (first <= last && self.sites.dominates(origin, last)).then_some(first..=last)
+    }
+
+    /// Whether some site below `origin` dominates the first and the last of `readers`.
+    /// For a value that is used all over the function, this spares a visit to each use.
+    #[cold]
+    fn ends_allow_a_move(
+        &self,
+        function: &Function,
+        origin: Site,
+        readers: &[Mention],
+    ) -> Option<bool> {
+        let first = self.site_of_use(function, *readers.first()?)?;
+        let last = self.site_of_use(function, *readers.last()?)?;
+        let users = first.min(last)..=first.max(last);
+        Some(
+            self.sites.dominates(origin, first)
+                && self.sites.dominates(origin, last)
+                && self.sites.lowest(origin, users, false) != origin,
+        )
     }
 
     /// A PHI reads its operand at the end of the block that the operand comes from.

@@ -14,6 +14,7 @@ use mirecs_engine::target::{Opcode, PhysReg};
 
 use crate::Spares;
 use crate::cfg::Lacking;
+use crate::spares::release_if_huge;
 
 /// One operand that names a register.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -250,6 +251,7 @@ impl UseListBuilder {
         lists.register_count = register_count;
         lists.changed.clear();
         lists.changed_users.clear();
+        release_if_huge(function, self);
     }
 }
 

@@ -4,31 +4,32 @@
 
 use mirecs_engine::debug::{InstNumber, Substitution, ValueRef};
 use mirecs_engine::ir::{Function, Inst, Operand, RegOperand};
-use mirecs_engine::table::refill;
+use mirecs_engine::table::{Id, Numbering};
 use mirecs_engine::target::{Opcode, OpcodeFlags};
 
 use super::rules::{Check, Place, Rule};
 
 #[derive(Default)]
 pub(super) struct Identities {
-    /// Each number above its instruction. Numbers are sparse, so these are sorted and searched.
-    numbered: Vec<u64>,
-    sieve: Vec<u8>,
-}
-
-fn unpack(entry: u64) -> (InstNumber, Inst) {
-    (InstNumber((entry >> 32) as u32), Inst(entry as u32))
+    /// The first instruction that was noted with each number.
+    numbered: Numbering,
+    /// Every instruction whose number another has too.
+    sharers: Vec<(InstNumber, Inst)>,
 }
 
 impl Identities {
-    pub(super) fn begin(&mut self) {
+    pub(super) fn begin(&mut self, function: &Function) {
         self.numbered.clear();
+        self.numbered.expect(function.inst_count());
+        self.sharers.clear();
     }
 
     /// Notes the number of an instruction or a `DBG_PHI`.
     #[inline]
     pub(super) fn note(&mut self, number: InstNumber, inst: Inst) {
-        self.numbered.push(u64::from(number.0) << 32 | u64::from(inst.0));
+        if let Some(other) = self.numbered.get_or_insert(number.0, inst.index()) {
+            self.sharers.extend([(number, Inst(other)), (number, inst)]);
+        }
     }
 
     #[inline(always)]
@@ -42,28 +43,13 @@ impl Identities {
         }
     }
 
-    /// Drops most of the numbers that occur once and are no substitution's destination, to spare sorting them.
-    fn sift(&mut self, function: &Function) {
-        const SEEN: u8 = 1;
-        const WANTED: u8 = 2;
-        let size = (self.numbered.len() * 4).next_power_of_two();
-        let place = |number: InstNumber| number.0 as usize & (size - 1);
-        refill(&mut self.sieve, size, 0);
-        for &entry in &self.numbered {
-            let mark = &mut self.sieve[place(unpack(entry).0)];
-            *mark = WANTED.min(*mark + SEEN);
-        }
-        function.substitutions().iter().for_each(|row| self.sieve[place(row.to.number)] = WANTED);
-        self.numbered.retain(|&entry| self.sieve[place(unpack(entry).0)] == WANTED);
-    }
-
     pub(super) fn judge(&mut self, check: &mut Check) {
         let function = check.function;
-        self.sift(function);
-        self.numbered.sort_unstable();
-        for sharers in self.numbered.chunk_by(|&a, &b| unpack(a).0 == unpack(b).0) {
-            let (number, first) = unpack(sharers[0]);
-            for (_, inst) in sharers[1..].iter().map(|&entry| unpack(entry)) {
+        self.sharers.sort_unstable();
+        self.sharers.dedup();
+        for sharers in self.sharers.chunk_by(|a, b| a.0 == b.0) {
+            let (number, first) = sharers[0];
+            for &(_, inst) in &sharers[1..] {
                 if [first, inst].iter().any(|&inst| function.opcode(inst) != Opcode::DBG_PHI) {
                     check.report(Rule::DuplicateNumber, inst, |check| {
                         let (opcode, block) = (check.opcode(first), function.block_of(first));
@@ -83,19 +69,13 @@ impl Identities {
         function.substitutions().iter().for_each(|row| self.check_substitution(check, row));
     }
 
-    fn find(&self, wanted: InstNumber) -> Option<Inst> {
-        let position = self.numbered.partition_point(|&entry| unpack(entry).0 < wanted);
-        let (number, inst) = unpack(*self.numbered.get(position)?);
-        (number == wanted).then_some(inst)
-    }
-
     fn check_substitution(
         &self,
         check: &mut Check,
         Substitution { from, to, subreg }: Substitution,
     ) {
         let function = check.function;
-        let destination = self.find(to.number);
+        let destination = self.numbered.get(to.number.0).map(Inst);
         if subreg as usize >= check.target.sub_reg_index_count() {
             let place = destination.map_or(Place::Function, Place::Inst);
             check.report(Rule::SubstitutionSubRegister, place, |_| {

@@ -33,6 +33,7 @@ use mirecs_engine::target::Opcode;
 use crate::Failure;
 use crate::cfg::Predecessors;
 use crate::dominators::{DominatorBuilder, Dominators};
+use crate::spares::release_if_huge;
 use crate::window::Window;
 use patterns::duty;
 use rules::Check;
@@ -67,6 +68,7 @@ impl Verifier {
         } else {
             ids::report_all(&mut check);
         }
+        release_if_huge(function, self);
         // An instruction's faults come from several loops, in an order that depends on the patterns already known.
         check.found.sort_by(|a, b| {
             let by_message = || a.inst.map_or(Ordering::Equal, |_| a.message.cmp(&b.message));
@@ -82,7 +84,7 @@ impl Verifier {
         self.call_frames.begin();
         self.control.begin();
         self.debug.begin(check);
-        self.identities.begin();
+        self.identities.begin(function);
         self.patterns.begin(check.target.arch(), &mut self.mentions);
         self.phis.begin();
         self.physical.begin(function);

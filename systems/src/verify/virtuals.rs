@@ -87,6 +87,10 @@ impl Virtuals {
         }));
         self.needs.clear();
         self.changes.clear();
+        if !self.registers.is_empty() {
+            self.needs.reserve(2 * function.inst_count());
+            self.changes.reserve(function.inst_count());
+        }
         self.blocks = BlockCursor::default();
     }
 

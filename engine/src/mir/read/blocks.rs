@@ -25,25 +25,36 @@ const ATTRIBUTE_OPENINGS: [&str; 10] = [
     "call-frame",
 ];
 
+/// A body whose lines are shorter on average is mostly not instructions.
+const LEAST_LINE_BYTES: usize = 32;
+/// For each instruction, when those with equal operands share them.
+const USUAL_OPERAND_ROWS: usize = 4;
+/// How far back an instruction looks for operands to share. Rows from further back would miss the cache in every pass.
+const MOST_RECENT_RUNS: usize = 1 << 13;
+
 fn sees_header(cursor: &Cursor) -> bool {
     cursor.sees("bb.") && cursor.peek_ahead(3).is_ascii_digit()
 }
 
 impl<'a> Reader<'a, '_> {
-    /// Finds each block's number, so that a reference can come before its block.
-    pub fn number_blocks(&mut self, mut body: Cursor<'a>) -> Parsed {
-        let blocks = &mut self.scratch.blocks;
+    /// Finds each block's number, so that a reference can come before its block, and makes room for the instructions.
+    pub fn survey(&mut self, mut body: Cursor<'a>) -> Parsed {
+        let (blocks, bytes, mut lines) = (&mut self.scratch.blocks, body.rest().len(), 0);
         while !body.is_done() {
+            lines += 1;
             body.next_line();
             body.blanks();
             if sees_header(&body) {
                 let start = body.at;
                 body.at += "bb.".len();
-                if !blocks.insert(body.unsigned()?, blocks.len()) {
+                if !blocks.insert(body.unsigned()?, blocks.count()) {
                     return body.reject(start, "a second block is named");
                 }
             }
         }
+        // Room that is never written costs nothing, and growing would copy. Passes add some instructions too.
+        let insts = (lines + lines / 4).min(bytes / LEAST_LINE_BYTES);
+        self.function.reserve(insts, USUAL_OPERAND_ROWS * insts);
         Ok(())
     }
 
@@ -64,8 +75,8 @@ impl<'a> Reader<'a, '_> {
     }
 
     pub fn body(&mut self, mut cursor: Cursor<'a>) -> Parsed {
-        let cache_size = (cursor.rest().len() / 64).next_power_of_two().min(1 << 16);
-        refill(&mut self.scratch.recent_operands, cache_size, 0);
+        let cache_size = (cursor.rest().len() / 64).next_power_of_two().min(MOST_RECENT_RUNS);
+        refill(&mut self.scratch.recent_operands, cache_size, Default::default());
         self.scratch.unstated.clear();
         self.scratch.edges.clear();
         self.scratch.live_ins.clear();

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use super::Module;
 use super::cursor::Cursor;
 use super::keys::{FUNCTION, Keys};
-use super::numbering::Numbering;
+
 use super::yaml::Yaml;
 use crate::debug::{DebugLoc, Expression, Location, Node, Op};
 use crate::ir::{
-    ArgumentRegister, Block, Edge, Function, LiveIn, MemoryAccess, Operand, Reg, Str, Strings,
-    VirtReg,
+    ArgumentRegister, Block, Edge, Function, LiveIn, MemoryAccess, Operand, RecentRun, Reg, Str,
+    Strings, VirtReg,
 };
 use crate::mir::error::{Error, Parsed, count_lines, fail};
-use crate::table::{Id, refill};
+use crate::table::{Id, Numbering, refill};
 use crate::target::{Opcode, SubRegIndex, Target};
 
 /// Parses functions. It holds only scratch buffers, so keep one for each thread.
@@ -30,7 +30,7 @@ pub struct Parser {
     pub(super) mentions: (Vec<VirtReg>, Vec<bool>),
     pub(super) operands: Vec<Operand>,
     /// Where the operands of recent instructions are, by hash.
-    pub(super) recent_operands: Vec<u32>,
+    pub(super) recent_operands: Vec<RecentRun>,
     pub(super) accesses: Vec<MemoryAccess>,
     pub(super) ops: Vec<Op>,
     pub(super) edges: Vec<Edge>,
@@ -124,7 +124,7 @@ impl<'a> Reader<'a, '_> {
 
         // Each part names only what an earlier one has declared.
         let body = keys.get("body").map(|yaml| body_text(yaml.cursor)).transpose()?;
-        body.map(|body| self.number_blocks(body)).transpose()?;
+        body.map(|body| self.survey(body)).transpose()?;
         keys.read("registers", |yaml| self.virtual_registers(yaml))?;
         keys.read("liveins", |yaml| self.function_live_ins(yaml))?;
         keys.read("fixedStack", |yaml| self.frame_objects(yaml, true))?;

@@ -2,10 +2,10 @@
 
 use super::cursor::{Cursor, unquote};
 use super::expression::operations;
-use super::numbering::Numbering;
 use crate::debug::{DebugLoc, Location, Metadata, Node, NodeData, Scope, ScopeKind, Variable};
 use crate::ir::Str;
 use crate::mir::error::{Parsed, fail};
+use crate::table::Numbering;
 use crate::table::{Id, Span};
 
 /// The number of a node that is written inside another, and so has none.

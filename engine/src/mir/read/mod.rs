@@ -14,7 +14,6 @@ mod keys;
 mod memory;
 mod metadata;
 mod module;
-mod numbering;
 mod operand;
 mod records;
 mod register;

@@ -11,11 +11,11 @@ use super::cursor::{Cursor, unquote};
 use super::facts::Facts;
 use super::keys;
 use super::metadata::Nodes;
-use super::numbering::Numbering;
 use super::version;
 use super::yaml::Yaml;
 use crate::debug::{Metadata, Node};
 use crate::mir::error::{Error, Fault, Parsed, count_lines, fail};
+use crate::table::Numbering;
 use crate::target::{Arch, Triple};
 
 /// Where a function's text is.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::*;
 use crate::ir::{
     Block, BlockAttributes, Edge, FrameIndex, FrameObject, Inst, MemoryAccess, MemoryFlags,
-    MemoryTarget, Operand, Restatement, Rewrite, VirtReg, VirtRegInfo,
+    MemoryTarget, Operand, Restatement, Rewrite, Splices, VirtReg, VirtRegInfo,
 };
 use crate::target::Opcode;
 
@@ -73,6 +73,51 @@ fn a_restatement_puts_each_row_where_it_was_asked() {
             |block| Vec::from_iter(function.insts(block).map(|inst| describe(&function, inst)));
         assert_eq!(Vec::from_iter(function.blocks().map(found)), expected, "seed {seed}");
     }
+}
+
+/// The function is spliced again and again, with runs of every length that go either way.
+#[test]
+fn splices_put_each_row_where_it_was_asked() {
+    let (mut rng, mut splices) = (fastrand::Rng::with_seed(1), Splices::default());
+    let mut function = function(X86, &file("", "bb.0:\nbb.1:\nbb.2:\nbb.3:\nbb.4:"));
+    let mut serial = 0;
+    for round in 0..200 {
+        let (rarity, most) = (rng.u8(1..40), if function.inst_count() < 200 { 6 } else { 2 });
+        let mut fresh = |function: &mut Function, expected: &mut Vec<u32>, count: u32| {
+            let lines = serial + 1..=serial + count;
+            serial += count;
+            expected.extend(lines.clone());
+            let row = |line: u32| {
+                function.new_row(Opcode::KILL, &[Operand::Imm(line.into())]).with_source_line(line)
+            };
+            lines.map(row).collect::<Vec<_>>()
+        };
+        let mut expected = vec![Vec::new(); function.block_count()];
+        for (block, expected) in function.blocks().zip(&mut expected) {
+            let rows = function.inst_range(block);
+            for row in rows.start..=rows.end {
+                if rng.u8(..3 * rarity) == 0 {
+                    splices.insert(block, row, fresh(&mut function, expected, rng.u32(..most)));
+                }
+                let inst = Inst(row as u32);
+                if row < rows.end && rng.u8(..rarity) == 0 {
+                    splices.replace(inst, fresh(&mut function, expected, rng.u32(..most)));
+                } else if row < rows.end {
+                    expected.push(function.source_line(inst));
+                }
+            }
+        }
+        function.splice(&mut splices);
+        for (block, expected) in function.blocks().zip(expected) {
+            let found = |inst| (function.source_line(inst), function.operand(inst, 0));
+            let wanted = |line: u32| (line, Some(Operand::Imm(line.into())));
+            assert!(
+                function.insts(block).map(found).eq(expected.into_iter().map(wanted)),
+                "{round}"
+            );
+        }
+    }
+    assert!(function.inst_count() > 100);
 }
 
 #[test]

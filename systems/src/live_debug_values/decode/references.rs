@@ -2,9 +2,9 @@
 
 use mirecs_engine::debug::{InstNumber, ValueRef};
 use mirecs_engine::ir::{Block, FrameIndex, Function, Inst, Operand};
-use mirecs_engine::table::{Id, refill};
+use mirecs_engine::table::{Id, Numbering, refill};
 use mirecs_engine::target::{Opcode, RegPart, SubRegIndex};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use crate::live_debug_values::locations::VariableId;
 use crate::live_debug_values::program::Reference;
@@ -128,13 +128,15 @@ pub(super) struct References {
     by_inst: Vec<u32>,
     uses: Vec<Option<Use>>,
     numbered: Vec<Numbered>,
-    by_number: FxHashMap<InstNumber, u32>,
+    by_number: Numbering,
 
     /// Linked lists of the operands that were assigned a reference before its definition.
     waiters: Vec<(VariableId, u16, u32)>,
     waiting: FxHashSet<(Reference, VariableId, u16)>,
     chain_ends: Vec<Option<ChainEnd>>,
     chain: Vec<usize>,
+    /// What the operands of one window mean, each with its block.
+    wanted: Vec<(ChainEnd, Block)>,
 }
 
 impl References {
@@ -149,6 +151,7 @@ impl References {
         self.uses.clear();
         self.numbered.clear();
         self.by_number.clear();
+        self.by_number.expect(function.inst_count());
 
         self.by_inst.resize(function.inst_count(), NONE);
         refill(&mut self.chain_ends, function.substitutions().len(), None);
@@ -173,21 +176,33 @@ impl References {
         for window in Window::all(function) {
             for inst in window.select(columns.opcodes, |opcode| opcode == Opcode::DBG_INSTR_REF) {
                 let (block, operands) = (users.seek(function, inst), function.operand_list(inst));
-                self.by_inst[inst.index()] = self.uses.len() as u32;
-                for index in 2..function.operand_count(inst) {
-                    let found = match operands.get(index) {
-                        Some(Operand::ValueRef(value)) => self.find(function, value, block),
-                        _ => None,
-                    };
-                    self.uses.push(found);
+                self.by_inst[inst.index()] = (self.uses.len() + self.wanted.len()) as u32;
+                self.wanted.extend((2..function.operand_count(inst)).map(|index| {
+                    match operands.get(index) {
+                        Some(Operand::ValueRef(value)) => (Some((value, Bytes::ALL)), block),
+                        _ => (None, block),
+                    }
+                }));
+            }
+            let mut wanted = std::mem::take(&mut self.wanted);
+            // In a loop of their own, several look-ups can wait for memory at once.
+            if !function.substitutions().is_empty() {
+                for (end, _) in &mut wanted {
+                    *end = end.and_then(|(value, _)| self.follow(function, value));
                 }
             }
+            for (end, block) in wanted.drain(..) {
+                let found = self.find(function, end, block);
+                self.uses.push(found);
+            }
+            self.wanted = wanted;
         }
     }
 
     #[inline]
     fn index(&mut self, number: InstNumber, inst: Inst, block: Block) {
-        let row = *self.by_number.entry(number).or_insert(self.numbered.len() as u32);
+        let fresh = self.numbered.len();
+        let row = self.by_number.get_or_insert(number.0, fresh).unwrap_or(fresh as u32);
         match self.numbered.get_mut(row as usize) {
             Some(earlier) => earlier.block = None,
             None => self.numbered.push(Numbered { inst, block: Some(block), first_target: NONE }),
@@ -195,9 +210,9 @@ impl References {
         self.by_inst[inst.index()] = row;
     }
 
-    fn find(&mut self, function: &Function, value: ValueRef, block: Block) -> Option<Use> {
-        let (value, wanted) = self.follow(function, value)?;
-        let row = *self.by_number.get(&value.number)? as usize;
+    fn find(&mut self, function: &Function, end: ChainEnd, block: Block) -> Option<Use> {
+        let (value, wanted) = end?;
+        let row = self.by_number.get(value.number.0)? as usize;
         let numbered = self.numbered[row];
         let operand =
             if function.opcode(numbered.inst) == Opcode::DBG_PHI { 0 } else { value.operand };
@@ -242,6 +257,7 @@ impl References {
     }
 
     /// Each substitution's end is worked out once, however many chains pass through it.
+    #[inline]
     fn follow(&mut self, function: &Function, mut value: ValueRef) -> ChainEnd {
         let (substitutions, target) = (function.substitutions(), function.target());
         let mut end = loop {

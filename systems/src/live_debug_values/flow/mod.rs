@@ -225,7 +225,8 @@ impl Walk<'_> {
             previous = entering;
         }
         let first_phi = self.values.len();
-        for &item in flow.loop_writes.of(header).iter().chain(&flow.differing) {
+        // Inner loops were listed first, so going backwards reads a deep nest's lists in one stream.
+        for &item in flow.loop_writes.of(header).iter().rev().chain(&flow.differing) {
             let entering = flow.states.get(item);
             if entering != Value::UNKNOWN && entering.index() < first_phi {
                 flow.states.set(item, self.values.loop_phi(entering));

@@ -12,6 +12,7 @@ use mirecs_engine::table::{Id, push_if};
 
 use super::locations::{Anchors, Locations, Place, Point, Range};
 use super::outline::next_stop;
+use crate::spares::release_if_huge;
 use spelling::Speller;
 
 /// The ranges that have been stated and may not have ended.
@@ -90,6 +91,7 @@ impl DebugValueInserter {
             }
         }
         self.output.apply_to(function);
+        release_if_huge(function, self);
         if locations.covers_frame_variables {
             function.frame.variables.clear();
         }

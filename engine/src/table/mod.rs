@@ -1,11 +1,15 @@
 //! The building blocks of every table: typed ids, spans of rows, and interning.
 
+mod numbering;
+
+pub use numbering::Numbering;
+
 use std::hash::{BuildHasher, Hash};
 use std::marker::PhantomData;
 use std::ops::{Index, Range};
 
 use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// A dense index into one table.
 pub trait Id: Copy {
@@ -258,6 +262,21 @@ pub fn push_if<T: Copy>(list: &mut Vec<T>, value: T, is_wanted: bool) {
     list.truncate(len + usize::from(is_wanted));
 }
 
+/// How many of `0..len` are `is_before`, which all come first. The time grows only with the logarithm of the answer.
+#[inline]
+pub fn gallop(len: usize, is_before: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut high) = (0, 0);
+    while high < len && is_before(high) {
+        (low, high) = (high + 1, 2 * high + 1);
+    }
+    high = high.min(len);
+    while low < high {
+        let middle = low.midpoint(high);
+        (low, high) = if is_before(middle) { (middle + 1, high) } else { (low, middle) };
+    }
+    low
+}
+
 /// The size of a table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Footprint {
@@ -298,6 +317,12 @@ impl<T> Measured for Vec<T> {
 impl Measured for String {
     fn footprint(&self) -> Footprint {
         Footprint::of::<u8>(self.len(), self.capacity())
+    }
+}
+
+impl<K, V> Measured for FxHashMap<K, V> {
+    fn footprint(&self) -> Footprint {
+        Footprint::of::<(K, V)>(self.len(), self.capacity())
     }
 }
 
