@@ -47,6 +47,47 @@ impl Build {
     }
 }
 
+/// Block 3 is reached with and without the prologue, and block 4 through block 3. The search may come either way first.
+#[test]
+fn a_block_that_may_skip_the_prologue_has_no_saved_registers() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let [mir, object] = ["in.mir", "out.o"].map(|name| folder.path().join(name));
+    for successors in ["%bb.1, %bb.2", "%bb.2, %bb.1"] {
+        let text = format!(
+            "--- |
+  target triple = \"x86_64-linux-gnu\"
+  define void @f() {{ ret void }}
+...
+---
+name: f
+body: |
+  bb.0:
+    successors: {successors}
+    JCC_1 %bb.2, 4, implicit $eflags
+  bb.1:
+    JMP_1 %bb.3
+  bb.2:
+    PUSH64r $rbx, implicit-def $rsp, implicit $rsp
+    CFI_INSTRUCTION def_cfa_offset 16
+    CFI_INSTRUCTION offset $rbx, -16
+    $rbx = POP64r implicit-def $rsp, implicit $rsp
+    CFI_INSTRUCTION def_cfa_offset 8
+  bb.3:
+    NOOP
+  bb.4:
+    RET64
+...
+"
+        );
+        std::fs::write(&mir, text)?;
+        emit(mirecs(), &mir, &object)?;
+        let table = dwarfdump("--eh-frame", &object)?;
+        let last = table.lines().rfind(|line| line.starts_with("  0x"));
+        assert_eq!(last, Some("  0x6: CFA=RSP+8: RIP=[CFA-8]"), "{successors}: {table}");
+    }
+    Ok(())
+}
+
 #[test]
 fn the_sample_runs_from_our_object() -> Result<()> {
     for flavour in TARGETS {

@@ -85,7 +85,12 @@ fn unwind_rows(object: &Path) -> Result<Vec<Vec<(u64, String)>>> {
             let (offset, rows) =
                 (number(address)? - code.start, functions.last_mut().expect("it has code"));
             // A register that has no rule also keeps its value.
-            let rules = rules.split([':', ',']).filter(|rule| !rule.ends_with("=same"));
+            // Once an x86 frame is gone, llc may keep its rules even in a block that is also reached without it.
+            let has_no_frame = rules.starts_with("CFA=RSP+8:");
+            let is_stale =
+                |rule: &str| has_no_frame && rule.contains("=[") && !rule.contains("RIP");
+            let rules =
+                rules.split([':', ',']).filter(|rule| !rule.ends_with("=same") && !is_stale(rule));
             let rules: String = rules.collect();
             rows.pop_if(|last| last.0 == offset);
             if rows.last().is_none_or(|last| last.1 != rules) {

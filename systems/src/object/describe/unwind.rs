@@ -159,13 +159,28 @@ impl Unwinder {
                 state = self.keep_current();
             }
             for edge in function.successors(block) {
-                if let start @ None = &mut self.starts[edge.to.index()] {
-                    *start = Some(state);
+                let known = self.starts[edge.to.index()];
+                let joined = Some(known.map_or(state, |known| self.join(known, state)));
+                if joined != known {
+                    self.starts[edge.to.index()] = joined;
                     self.pending.push(edge.to);
                 }
             }
         }
         Ok(())
+    }
+
+    /// The state `known`, without the rules that `other` lacks.
+    ///
+    /// An x86 epilogue leaves its rules standing. They are wrong where it meets a path that had no prologue.
+    fn join(&mut self, known: u32, other: u32) -> u32 {
+        let [old, other] = [known, other].map(|state| &self.states[state as usize]);
+        if std::ptr::eq(old, other) || old.rules.iter().all(|rule| other.rules.contains(rule)) {
+            return known;
+        }
+        self.current.copy(old);
+        self.current.rules.retain(|rule| other.rules.contains(rule));
+        self.keep_current()
     }
 
     fn keep_current(&mut self) -> u32 {
