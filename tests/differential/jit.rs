@@ -7,7 +7,7 @@ use anyhow::Result;
 use mirecs::engine::target::Triple;
 use mirecs_tests::toy::generator::{Shape, generate};
 use mirecs_tests::toy::running::{self, ALGORITHMS};
-use mirecs_tests::toy::{DEMO, parse, random_source, stepping};
+use mirecs_tests::toy::{Bump, DEMO, parse, random_source, stepping};
 use mirecs_tests::{Flavour, gdb, run};
 
 const HOST: &str = env!("CARGO_BIN_EXE_jit-host");
@@ -51,7 +51,7 @@ fn gdb_shows_variables_of_loaded_code_and_unwinds_to_the_host() -> Result<()> {
 #[test]
 fn random_programs_run_on_aarch64() -> Result<()> {
     for (seed, algorithm) in (0..6).zip(ALGORITHMS.into_iter().cycle()) {
-        running::judge_on_aarch64(&parse(&random_source(seed))?, algorithm)?;
+        running::judge_on_aarch64(&parse(&random_source(seed), &Bump::new())?, algorithm)?;
     }
     Ok(())
 }
@@ -69,10 +69,10 @@ fn stepping_shows_only_the_interpreters_values() -> Result<()> {
         let source = generate(seed, shape);
         for triple in [Triple::HOST, Triple::AARCH64_LINUX] {
             let transcript = stepping::record(&source, triple, algorithm, Path::new(HOST), 300)?;
-            let tally = stepping::judge(&parse(&source)?, &transcript)?;
+            let tally = stepping::judge(&parse(&source, &Bump::new())?, &transcript)?;
             assert!(tally.stops > 50 && tally.values > 2 * tally.stops, "{tally:?}");
             let altered = transcript.replace("hash = -", "hash = ").replace("hash = 0", "hash = 1");
-            assert!(stepping::judge(&parse(&source)?, &altered).is_err());
+            assert!(stepping::judge(&parse(&source, &Bump::new())?, &altered).is_err());
         }
     }
     Ok(())

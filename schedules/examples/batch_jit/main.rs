@@ -38,7 +38,8 @@ fn run(options: &Options) -> Result<i64> {
     let name = options.file.display();
     let source =
         fs::read_to_string(&options.file).with_context(|| format!("cannot read {name}"))?;
-    let module = toy::parse(&source).map_err(|error| anyhow!("{name}:{error}"))?;
+    let arena = toy::Bump::new();
+    let module = toy::parse(&source, &arena).map_err(|error| anyhow!("{name}:{error}"))?;
 
     let mut program = Program::new(Triple::HOST);
     // With the whole path, gdb finds the source from any directory.

@@ -43,7 +43,8 @@ fn each_function_gets_its_own_result_on_any_number_of_threads() {
 #[test]
 fn a_cleared_program_is_as_good_as_new() {
     let add = |program: &mut Program, seed| {
-        toy::lower(&toy::parse(&toy::random_source(seed)).unwrap(), "p.toy", program).unwrap();
+        let (source, arena) = (toy::random_source(seed), toy::Bump::new());
+        toy::lower(&toy::parse(&source, &arena).unwrap(), "p.toy", program).unwrap();
     };
     let [mut new, mut reused] = [Triple::X86_64_LINUX; 2].map(Program::new);
     add(&mut reused, 1);

@@ -4,14 +4,14 @@ use mirecs::engine::target::Triple;
 use mirecs::jit::Jit;
 use mirecs_tests::toy::interpreter::Number::{Float, Int};
 use mirecs_tests::toy::running::{ALGORITHMS, Judge, build, equip, run_loaded};
-use mirecs_tests::toy::{DEMO, parse, random_source};
+use mirecs_tests::toy::{Bump, DEMO, parse, random_source};
 
 #[test]
 fn random_programs_pass_the_checkers_and_agree_with_the_interpreter() {
     for algorithm in ALGORITHMS {
         let mut judge = Judge::new(algorithm);
         for seed in 0..8 {
-            let verdict = judge.judge(&parse(&random_source(seed)).unwrap());
+            let verdict = judge.judge(&parse(&random_source(seed), &Bump::new()).unwrap());
             verdict.unwrap_or_else(|error| panic!("seed {seed}, {algorithm:?}: {error:#}"));
         }
     }
@@ -19,7 +19,7 @@ fn random_programs_pass_the_checkers_and_agree_with_the_interpreter() {
 
 #[test]
 fn the_demo_gives_known_answers() {
-    let program = build(&parse(DEMO).unwrap(), Triple::HOST).unwrap();
+    let program = build(&parse(DEMO, &Bump::new()).unwrap(), Triple::HOST).unwrap();
     let output = run_loaded(&equip(Jit::new()).load(&program).unwrap()).unwrap();
     let [Int(832_040), Int(77_031), Int(9592), Float(root), Float(area), Int(0)] = output[..]
     else {
@@ -30,8 +30,9 @@ fn the_demo_gives_known_answers() {
 
 #[test]
 fn a_mistake_in_the_source_is_reported_with_its_place() {
-    let error =
-        |body: &str| parse(&format!("fn main() -> int {{\n{body}\n}}")).unwrap_err().to_string();
+    let error = |body: &str| {
+        parse(&format!("fn main() -> int {{\n{body}\n}}"), &Bump::new()).unwrap_err().to_string()
+    };
     assert_eq!(error("return x;"), "2:8: there is no variable `x`");
     assert!(error("print(1);").contains("can end without a `return`"));
     assert!(error("return 1 + 2.0;").starts_with("2:"));

@@ -25,7 +25,8 @@ fn main() -> Result<()> {
 }
 
 fn run_toy(file: &str, algorithm: Algorithm) -> Result<()> {
-    let program = running::build(&toy::parse(&fs::read_to_string(file)?)?, Triple::HOST)?;
+    let (source, arena) = (fs::read_to_string(file)?, toy::Bump::new());
+    let program = running::build(&toy::parse(&source, &arena)?, Triple::HOST)?;
     let loaded = running::equip(Jit::new().with_algorithm(algorithm)).load(&program)?;
     println!("{:?}", running::run_loaded(&loaded)?);
     Ok(())

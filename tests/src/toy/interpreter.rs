@@ -1,7 +1,7 @@
 //! What a program means, written as plainly as it can be.
 
 use super::ast::{
-    Block, Callee, Comparison, Condition, Expr, Module, Operator, Statement, Type, Var,
+    Block, Call, Callee, Comparison, Condition, Expr, Module, Operator, Statement, Type, Var,
 };
 
 /// A value. All NaNs are equal, since processors differ in which one they make.
@@ -64,7 +64,7 @@ enum Exit {
 }
 
 struct Interpreter<'a> {
-    module: &'a Module,
+    module: &'a Module<'a>,
     observer: &'a mut dyn FnMut(Event),
     variables: Vec<Number>,
 }
@@ -160,7 +160,7 @@ impl Interpreter<'_> {
                 (Type::Int, Number::Float(value)) => Number::Int(value as i64),
                 same => unreachable!("the parser refuses {same:?}"),
             },
-            Expr::Call(_, callee, arguments) => {
+            Expr::Call(_, Call { callee, arguments }) => {
                 let arguments: Vec<_> = arguments.iter().map(|it| self.value(it)).collect();
                 self.call(*callee, &arguments)
             }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use mirecs::engine::target::Triple;
 use mirecs::jit::Algorithm;
 
+use super::Bump;
 use super::ast::{Function, Module, Type};
 use super::interpreter::{Event, Number, interpret};
 use super::parse;
@@ -30,7 +31,8 @@ pub fn record(
 ) -> Result<String> {
     let (directory, script) = (tempfile::tempdir()?, script(most_steps));
     if triple != Triple::HOST {
-        let executable = link_for_aarch64(&parse(source)?, algorithm, directory.path())?;
+        let executable =
+            link_for_aarch64(&parse(source, &Bump::new())?, algorithm, directory.path())?;
         return gdb::debug(Flavour::A64, &executable, &script);
     }
     let file = directory.path().join("source");
@@ -79,12 +81,12 @@ pub struct Tally {
 
 /// A call in progress, with whichever of its variables are known.
 struct Frame<'a> {
-    function: &'a Function,
+    function: &'a Function<'a>,
     values: Vec<Option<Number>>,
 }
 
 impl<'a> Frame<'a> {
-    fn new(function: &'a Function) -> Self {
+    fn new(function: &'a Function<'a>) -> Self {
         Self { function, values: vec![None; function.variables.len()] }
     }
 
@@ -116,7 +118,7 @@ impl<'a> Frame<'a> {
 
 /// Reads a backtrace down to `main`. The outermost frame comes first.
 fn read_stack<'a>(
-    module: &'a Module,
+    module: &'a Module<'a>,
     backtrace: &str,
     tally: &mut Tally,
 ) -> Result<Vec<Frame<'a>>> {

@@ -19,7 +19,7 @@ pub(super) struct Layout {
 /// Adds the lines of the scope of each variable that `block` declares, in order, and returns its last line.
 fn add_scopes(block: &Block, scopes: &mut Vec<Range<u32>>) -> u32 {
     let (mut last, mut own) = (0, Vec::new());
-    for (line, statement) in &block.statements {
+    for (line, statement) in block.statements {
         let inner = match statement {
             Statement::Let(..) => {
                 own.push(scopes.len());
@@ -74,7 +74,8 @@ mod tests {
     #[test]
     fn only_bytes_in_scope_count_and_only_once() {
         let source = "fn main() -> int {\nlet a = 1;\nprint(a);\nreturn a;\n}";
-        let module = mirecs_tests::toy::parse(source).unwrap();
+        let arena = mirecs_tests::toy::Bump::new();
+        let module = mirecs_tests::toy::parse(source, &arena).unwrap();
         let lines = vec![(0..10, 2), (10..20, 3), (20..30, 4)];
         let layout = Layout { bytes: 30, lines, located: vec![vec![12..15, 5..14]] };
         assert_eq!(share(&module, vec![layout]), 0.25);

@@ -18,7 +18,7 @@ use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Linkage, Module as _, default_libcall_names};
 use mirecs::jit::Algorithm;
 use mirecs_tests::toy::ast::{
-    Block, Comparison, Condition, Expr, Function, Module, Operator, Statement, Type, Var,
+    Block, Call, Comparison, Condition, Expr, Function, Module, Operator, Statement, Type, Var,
 };
 use mirecs_tests::toy::interpreter::Number;
 use mirecs_tests::toy::running::{HOST_FUNCTIONS, output_of};
@@ -104,7 +104,7 @@ impl Cranelift {
                 .params
                 .extend(function.parameters().iter().map(|it| AbiParam::new(class(it.ty))));
             signature.returns.push(AbiParam::new(class(function.result)));
-            ids.push(jit.declare_function(&function.name, Linkage::Local, &signature)?);
+            ids.push(jit.declare_function(function.name, Linkage::Local, &signature)?);
         }
         // The host's functions come after the module's.
         for ((name, _), ty) in HOST_FUNCTIONS.into_iter().zip([Type::Int, Type::Float]) {
@@ -164,7 +164,7 @@ impl Lowering<'_> {
     }
 
     fn block(&mut self, block: &Block, next: Option<ir::Block>) {
-        for (line, statement) in &block.statements {
+        for (line, statement) in block.statements {
             self.f.set_srcloc(SourceLoc::new(*line));
             self.statement(statement);
         }
@@ -301,7 +301,7 @@ impl Lowering<'_> {
                 (Type::Float, value) => self.f.ins().fcvt_from_sint(types::F64, value),
                 (Type::Int, value) => self.f.ins().fcvt_to_sint_sat(types::I64, value),
             },
-            Expr::Call(_, callee, arguments) => {
+            Expr::Call(_, Call { callee, arguments }) => {
                 let call = self.call(callee.0, arguments);
                 self.f.inst_results(call)[0]
             }

@@ -63,8 +63,7 @@ fn layout(source: &ast::Function, entity: EntityRef) -> Layout {
         let bytes = code.offset(inst)..code.end(inst);
         (line != 0 && !bytes.is_empty()).then_some((bytes, line))
     });
-    let names: HashMap<_, _> =
-        source.variables.iter().map(|it| it.name.as_str()).zip(0..).collect();
+    let names: HashMap<_, _> = source.variables.iter().map(|it| it.name).zip(0..).collect();
     let mut located = vec![Vec::new(); source.variables.len()];
     let offset = |point: Point| code.offset(point.inst()) + u32::from(point.is_inside());
     for range in locations.ranges() {

@@ -8,7 +8,7 @@ use mirecs::engine::target::Triple;
 use mirecs::jit::Algorithm;
 use mirecs_tests::toy::generator::{Shape, generate};
 use mirecs_tests::toy::running::{ALGORITHMS, Judge, judge_on_aarch64};
-use mirecs_tests::toy::{parse, random_source, stepping};
+use mirecs_tests::toy::{Bump, parse, random_source, stepping};
 use rayon::prelude::*;
 
 use crate::report::{Report, Row, Table};
@@ -53,16 +53,16 @@ pub fn judge(options: &Options) -> Result<Report> {
     for algorithm in ALGORITHMS {
         let mut trial = Trial { algorithm, rows: &mut rows, failures: &mut report.failures };
         trial.run("checkers, and run in process", seeds(options.count), |judge, seed| {
-            judge.judge(&parse(&random_source(seed))?).map(|()| 0)
+            judge.judge(&parse(&random_source(seed), &Bump::new())?).map(|()| 0)
         });
         trial.run("run under qemu", seeds(options.qemu), |_, seed| {
-            judge_on_aarch64(&parse(&random_source(seed))?, algorithm).map(|()| 0)
+            judge_on_aarch64(&parse(&random_source(seed), &Bump::new())?, algorithm).map(|()| 0)
         });
         for triple in [Triple::HOST, Triple::AARCH64_LINUX] {
             trial.run(&format!("stepped on {triple}"), seeds(options.gdb), |_, seed| {
                 let source = generate(seed, Shape { prints: false, ..Shape::varied(seed) });
                 let transcript = stepping::record(&source, triple, algorithm, host, MOST_STEPS)?;
-                Ok(stepping::judge(&parse(&source)?, &transcript)?.values)
+                Ok(stepping::judge(&parse(&source, &Bump::new())?, &transcript)?.values)
             });
         }
     }

@@ -6,7 +6,7 @@ use mirecs_tests::toy::ast::Module;
 use mirecs_tests::toy::generator::{Shape, generate};
 use mirecs_tests::toy::interpreter::{Number, expected_output};
 use mirecs_tests::toy::running::ALGORITHMS;
-use mirecs_tests::toy::{DEMO, parse};
+use mirecs_tests::toy::{Bump, DEMO, parse};
 
 use super::best_of;
 use super::coverage::{self, Layout};
@@ -64,7 +64,8 @@ pub fn measure(options: &Options, runs: u32) -> Result<Report> {
         if options.only.as_ref().is_some_and(|only| only != key) {
             continue;
         }
-        let module = parse(&source)?;
+        let arena = Bump::new();
+        let module = parse(&source, &arena)?;
         for (verifies, setting) in [(true, "verifiers on"), (false, "verifiers off")] {
             report.tables.extend(compare(format!("{title}, {setting}"), &module, verifies, runs)?);
         }

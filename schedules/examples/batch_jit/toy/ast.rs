@@ -1,12 +1,15 @@
 //! A program whose names are resolved and whose types agree.
+//!
+//! The tree lies in an arena, so that a walk reads memory in order. With a `Box` for each node,
+//! waiting for the cache took a twelfth of the time to compile a large batch.
 
 use std::fmt;
 
 /// The functions of one source file.
 #[derive(Debug)]
-pub struct Module {
+pub struct Module<'a> {
     /// In source order. One is `fn main() -> int`.
-    pub functions: Vec<Function>,
+    pub functions: Vec<Function<'a>>,
 }
 
 /// An index into [`Module::functions`].
@@ -37,70 +40,85 @@ impl fmt::Display for Type {
 
 /// A function. Every path through it ends in a `return`.
 #[derive(Debug)]
-pub struct Function {
+pub struct Function<'a> {
     /// Its name.
-    pub name: String,
+    pub name: &'a str,
     /// The line of its `fn`.
     pub line: u32,
     /// Its parameters, and then its locals in source order.
-    pub variables: Vec<Variable>,
+    pub variables: &'a [Variable<'a>],
     /// How many of those are parameters.
     pub parameter_count: usize,
     /// What it returns.
     pub result: Type,
     /// What it does.
-    pub body: Block,
+    pub body: Block<'a>,
 }
 
-impl Function {
+impl<'a> Function<'a> {
     /// Its parameters.
-    pub fn parameters(&self) -> &[Variable] {
+    pub fn parameters(&self) -> &'a [Variable<'a>] {
         &self.variables[..self.parameter_count]
     }
 }
 
 /// A parameter or local.
-#[derive(Debug)]
-pub struct Variable {
+#[derive(Clone, Copy, Debug)]
+pub struct Variable<'a> {
     /// Its name.
-    pub name: String,
+    pub name: &'a str,
     /// Its type.
     pub ty: Type,
 }
 
 /// Statements in braces.
-#[derive(Debug)]
-pub struct Block {
+#[derive(Clone, Copy, Debug)]
+pub struct Block<'a> {
     /// Each with its line. Only the last can be one that control never gets past.
-    pub statements: Vec<(u32, Statement)>,
+    pub statements: &'a [(u32, Statement<'a>)],
     /// Whether control can reach the closing brace.
     pub falls_through: bool,
 }
 
-impl Default for Block {
-    fn default() -> Self {
-        Self { statements: Vec::new(), falls_through: true }
+/// A statement. `assigned` lists the variables from outside it that it may change: they need PHIs.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Statement<'a> {
+    Let(Var, Expr<'a>),
+    Assign(Var, Expr<'a>),
+    If {
+        condition: &'a Condition<'a>,
+        then: &'a Block<'a>,
+        otherwise: &'a Block<'a>,
+        assigned: &'a [Var],
+    },
+    While {
+        condition: &'a Condition<'a>,
+        body: &'a Block<'a>,
+        assigned: &'a [Var],
+        has_break: bool,
+    },
+    Break,
+    Continue,
+    Return(Expr<'a>),
+    Print(Expr<'a>),
+    Discard(Expr<'a>),
+}
+
+impl Statement<'_> {
+    /// Whether control can go on to the next statement.
+    pub fn falls_through(&self) -> bool {
+        match self {
+            Self::If { then, otherwise, .. } => then.falls_through || otherwise.falls_through,
+            Self::Break | Self::Continue | Self::Return(_) => false,
+            _ => true,
+        }
     }
 }
 
-/// A statement. `assigned` lists the variables from outside it that it may change: they need PHIs.
-#[derive(Debug)]
-#[allow(missing_docs)]
-pub enum Statement {
-    Let(Var, Expr),
-    Assign(Var, Expr),
-    If { condition: Condition, then: Block, otherwise: Block, assigned: Vec<Var> },
-    While { condition: Condition, body: Block, assigned: Vec<Var>, has_break: bool },
-    Break,
-    Continue,
-    Return(Expr),
-    Print(Expr),
-    Discard(Expr),
-}
-
 /// An expression that gives a value.
-#[derive(Debug)]
-pub enum Expr {
+#[derive(Clone, Copy, Debug)]
+pub enum Expr<'a> {
     /// An integer literal.
     Int(i64),
     /// A floating-point literal.
@@ -108,14 +126,22 @@ pub enum Expr {
     /// A variable, with its type.
     Read(Type, Var),
     /// Arithmetic on two values of this type.
-    Binary(Type, Operator, Box<[Expr; 2]>),
+    Binary(Type, Operator, &'a [Expr<'a>; 2]),
     /// A conversion to this type from the other. One to `int` truncates and saturates, and NaN gives 0.
-    Convert(Type, Box<Expr>),
+    Convert(Type, &'a Expr<'a>),
     /// A call, with the type of its result.
-    Call(Type, Callee, Vec<Expr>),
+    Call(Type, &'a Call<'a>),
 }
 
-impl Expr {
+/// A function, and what is passed to it.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Call<'a> {
+    pub callee: Callee,
+    pub arguments: &'a [Expr<'a>],
+}
+
+impl Expr<'_> {
     /// The type of its value.
     pub fn ty(&self) -> Type {
         match *self {
@@ -148,14 +174,14 @@ pub enum Operator {
 }
 
 /// What `if` and `while` test.
-#[derive(Debug)]
-pub enum Condition {
+#[derive(Clone, Copy, Debug)]
+pub enum Condition<'a> {
     /// Compares two values of one type. With a NaN, only `!=` holds.
-    Compare(Comparison, [Expr; 2]),
+    Compare(Comparison, [Expr<'a>; 2]),
     /// `!`.
-    Not(Box<Condition>),
+    Not(&'a Condition<'a>),
     /// `a && b` when the flag is false, and `a || b` when it is true: `b` is skipped if `a` equals the flag.
-    ShortCircuit(bool, Box<[Condition; 2]>),
+    ShortCircuit(bool, &'a [Condition<'a>; 2]),
 }
 
 /// A comparison operator.

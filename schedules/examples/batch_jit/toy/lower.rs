@@ -5,7 +5,7 @@ use mirecs::engine::target::Arch;
 
 use super::aarch64::AArch64;
 use super::ast::{
-    Block, Comparison, Condition, Expr, Function, Module, Operator, Statement, Type, Var,
+    Block, Call, Comparison, Condition, Expr, Function, Module, Operator, Statement, Type, Var,
 };
 use super::x86::X86;
 
@@ -61,7 +61,7 @@ pub fn lower(module: &Module, path: &str, program: &mut Program) -> Result<(), B
     };
     program.file(path);
     for function in &module.functions {
-        let f = program.function(&function.name);
+        let f = program.function(function.name);
         let variables = Vec::with_capacity(function.variables.len());
         Lowering { f, machine, module, function, variables, loops: Vec::new() }.function()?;
     }
@@ -97,8 +97,8 @@ struct Loop {
 struct Lowering<'a> {
     f: FunctionBuilder<'a>,
     machine: &'a dyn Machine,
-    module: &'a Module,
-    function: &'a Function,
+    module: &'a Module<'a>,
+    function: &'a Function<'a>,
     /// For each [`Var`] declared so far: what the debugger knows it as, and its current value.
     variables: Vec<(Local, Value)>,
     loops: Vec<Loop>,
@@ -110,7 +110,7 @@ impl Lowering<'_> {
         f.line(function.line);
         f.result_type(scalar(function.result));
         for parameter in function.parameters() {
-            let local = f.parameter(&parameter.name, scalar(parameter.ty));
+            let local = f.parameter(parameter.name, scalar(parameter.ty));
             let value = f.argument(class(parameter.ty));
             f.assign(local, value);
             self.variables.push((local, value));
@@ -120,7 +120,7 @@ impl Lowering<'_> {
     }
 
     fn statements(&mut self, block: &Block) {
-        for (line, statement) in &block.statements {
+        for (line, statement) in block.statements {
             self.f.line(*line);
             self.statement(statement);
         }
@@ -136,7 +136,7 @@ impl Lowering<'_> {
         match statement {
             Statement::Let(var, value) => {
                 let (value, variable) = (self.value(value), &self.function.variables[var.0]);
-                let local = self.f.variable(&variable.name, scalar(variable.ty));
+                let local = self.f.variable(variable.name, scalar(variable.ty));
                 self.variables.push((local, value));
                 self.assign(*var, value);
             }
@@ -182,7 +182,7 @@ impl Lowering<'_> {
         let before: Vec<_> = assigned.iter().map(|&var| (var, self.variables[var.0].1)).collect();
         // If `then` never reaches its end, what follows simply continues the other arm.
         let end = then.falls_through.then(|| self.join(assigned));
-        if let (Some(end), []) = (&end, &*otherwise.statements) {
+        if let (Some(end), []) = (&end, otherwise.statements) {
             self.branch(condition, false, end);
             self.scope(then);
         } else {
@@ -317,9 +317,9 @@ impl Lowering<'_> {
                 let value = self.value(value);
                 machine.convert(&mut self.f, *to, value)
             }
-            Expr::Call(ty, callee, arguments) => {
+            Expr::Call(ty, Call { callee, arguments }) => {
                 let arguments: Vec<_> = arguments.iter().map(|it| self.value(it)).collect();
-                let callee = self.f.symbol(&self.module.functions[callee.0].name);
+                let callee = self.f.symbol(self.module.functions[callee.0].name);
                 let [result] = self.f.call(callee, &arguments, [class(*ty)]);
                 result
             }

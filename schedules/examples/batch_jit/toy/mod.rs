@@ -10,5 +10,6 @@ mod lower;
 mod parser;
 mod x86;
 
+pub use bumpalo::Bump;
 pub use lower::{PRINT_FLOAT, PRINT_INT, lower};
 pub use parser::parse;

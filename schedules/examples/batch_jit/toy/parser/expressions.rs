@@ -1,20 +1,22 @@
 //! Expressions and conditions, by precedence climbing.
 
-use super::super::ast::{Comparison, Condition, Expr, Operator, Type};
+use bumpalo::Bump;
+
+use super::super::ast::{Call, Comparison, Condition, Expr, Operator, Type};
 use super::super::lexer::Token;
 use super::{Parser, Result};
 
 /// Values and conditions share one grammar, since either may follow a `(`.
-enum Term {
-    Value(Expr),
-    Condition(Condition),
+enum Term<'a> {
+    Value(Expr<'a>),
+    Condition(Condition<'a>),
 }
 
 /// How many levels a tree has below its root.
 type Height = usize;
 
-impl Term {
-    fn into_value(self, at: Token, wanted: Option<Type>) -> Result<Expr> {
+impl<'a> Term<'a> {
+    fn into_value(self, at: Token, wanted: Option<Type>) -> Result<Expr<'a>> {
         match (self, wanted) {
             (Self::Value(value), Some(wanted)) if value.ty() != wanted => {
                 at.fail(format!("expected {wanted}, found {}", value.ty()))
@@ -24,7 +26,7 @@ impl Term {
         }
     }
 
-    fn into_condition(self, at: Token) -> Result<Condition> {
+    fn into_condition(self, at: Token) -> Result<Condition<'a>> {
         match self {
             Self::Condition(condition) => Ok(condition),
             Self::Value(value) => at.fail(format!("expected a condition, found {}", value.ty())),
@@ -65,8 +67,14 @@ fn infix(text: &str) -> Option<(u8, Infix)> {
     })
 }
 
-fn combine(infix: Infix, at: Token, left: Term, right: Term) -> Result<Term> {
-    let values = |left: Term, right: Term| {
+fn combine<'a>(
+    arena: &'a Bump,
+    infix: Infix,
+    at: Token,
+    left: Term<'a>,
+    right: Term<'a>,
+) -> Result<Term<'a>> {
+    let values = |left: Term<'a>, right: Term<'a>| {
         let [left, right] = [left.into_value(at, None)?, right.into_value(at, None)?];
         if left.ty() != right.ty() {
             return at.fail(format!("{at} cannot mix {} and {}", left.ty(), right.ty()));
@@ -76,7 +84,7 @@ fn combine(infix: Infix, at: Token, left: Term, right: Term) -> Result<Term> {
     Ok(match infix {
         Infix::ShortCircuit(decisive) => {
             let both = [left.into_condition(at)?, right.into_condition(at)?];
-            Term::Condition(Condition::ShortCircuit(decisive, both.into()))
+            Term::Condition(Condition::ShortCircuit(decisive, arena.alloc(both)))
         }
         Infix::Compare(test) => Term::Condition(Condition::Compare(test, values(left, right)?)),
         Infix::Arithmetic(operator) => {
@@ -85,22 +93,22 @@ fn combine(infix: Infix, at: Token, left: Term, right: Term) -> Result<Term> {
             if ty == Type::Float && !matches!(at.text, "+" | "-" | "*" | "/") {
                 return at.fail(format!("{at} needs ints"));
             }
-            Term::Value(Expr::Binary(ty, operator, operands.into()))
+            Term::Value(Expr::Binary(ty, operator, arena.alloc(operands)))
         }
     })
 }
 
-fn negate(value: Expr) -> Expr {
+fn negate<'a>(arena: &'a Bump, value: Expr<'a>) -> Expr<'a> {
     let minus_one = match value {
         Expr::Int(value) => return Expr::Int(value.wrapping_neg()),
         Expr::Float(value) => return Expr::Float(-value),
         _ if value.ty() == Type::Int => Expr::Int(-1),
         _ => Expr::Float(-1.0),
     };
-    Expr::Binary(value.ty(), Operator::Multiply, [value, minus_one].into())
+    Expr::Binary(value.ty(), Operator::Multiply, arena.alloc([value, minus_one]))
 }
 
-fn number(token: Token) -> Result<Expr> {
+fn number(token: Token) -> Result<Expr<'static>> {
     let parsed = if token.text.contains('.') {
         token.text.parse().ok().map(Expr::Float)
     } else {
@@ -109,20 +117,20 @@ fn number(token: Token) -> Result<Expr> {
     parsed.map_or_else(|| token.fail(format!("{token} is not a number that fits 64 bits")), Ok)
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
     /// Reads a value, of the `wanted` type if there is one.
-    pub(super) fn value(&mut self, wanted: Option<Type>) -> Result<Expr> {
+    pub(super) fn value(&mut self, wanted: Option<Type>) -> Result<Expr<'a>> {
         let start = self.peek();
         self.term(0)?.0.into_value(start, wanted)
     }
 
-    pub(super) fn condition(&mut self) -> Result<Condition> {
+    pub(super) fn condition(&mut self) -> Result<&'a Condition<'a>> {
         let start = self.peek();
-        self.term(0)?.0.into_condition(start)
+        Ok(self.arena.alloc(self.term(0)?.0.into_condition(start)?))
     }
 
     /// Reads operands and the operators between them that bind tighter than `outer`.
-    fn term(&mut self, outer: u8) -> Result<(Term, Height)> {
+    fn term(&mut self, outer: u8) -> Result<(Term<'a>, Height)> {
         let (mut left, mut height) = self.nested(Self::operand)?;
         while let Some((precedence, infix)) = infix(self.peek().text)
             && precedence > outer
@@ -131,12 +139,12 @@ impl Parser<'_> {
             let (right, right_height) = self.nested(|parser| parser.term(precedence))?;
             height = height.max(right_height) + 1;
             self.check_depth(height)?;
-            left = combine(infix, operator, left, right)?;
+            left = combine(self.arena, infix, operator, left, right)?;
         }
         Ok((left, height))
     }
 
-    fn operand(&mut self) -> Result<(Term, Height)> {
+    fn operand(&mut self) -> Result<(Term<'a>, Height)> {
         let first = self.next();
         let (value, height) = match first.text {
             "(" => {
@@ -146,12 +154,12 @@ impl Parser<'_> {
             }
             "!" => {
                 let (inner, height) = self.nested(Self::operand)?;
-                let negation = Condition::Not(inner.into_condition(first)?.into());
+                let negation = Condition::Not(self.arena.alloc(inner.into_condition(first)?));
                 return Ok((Term::Condition(negation), height + 1));
             }
             "-" => {
                 let (inner, height) = self.nested(Self::operand)?;
-                (negate(inner.into_value(first, None)?), height + 1)
+                (negate(self.arena, inner.into_value(first, None)?), height + 1)
             }
             "int" => self.conversion(Type::Float, Type::Int)?,
             "float" => self.conversion(Type::Int, Type::Float)?,
@@ -163,15 +171,15 @@ impl Parser<'_> {
         Ok((Term::Value(value), height))
     }
 
-    fn conversion(&mut self, from: Type, to: Type) -> Result<(Expr, Height)> {
+    fn conversion(&mut self, from: Type, to: Type) -> Result<(Expr<'a>, Height)> {
         self.expect("(")?;
         let (start, (inner, height)) = (self.peek(), self.term(0)?);
         self.expect(")")?;
-        Ok((Expr::Convert(to, inner.into_value(start, Some(from))?.into()), height + 1))
+        Ok((Expr::Convert(to, self.arena.alloc(inner.into_value(start, Some(from))?)), height + 1))
     }
 
     /// Reads the arguments that follow a function's `name`.
-    pub(super) fn call(&mut self, name: Token) -> Result<(Expr, Height)> {
+    pub(super) fn call(&mut self, name: Token) -> Result<(Expr<'a>, Height)> {
         let given = self.list(|parser| Ok((parser.peek(), parser.term(0)?)))?;
         let Some(signature) = self.signatures.get(name.text) else {
             return name.fail(format!("there is no function {name}"));
@@ -187,6 +195,8 @@ impl Parser<'_> {
             arguments.push(term.into_value(start, Some(ty))?);
             height = height.max(own_height + 1);
         }
-        Ok((Expr::Call(signature.result, signature.callee, arguments), height))
+        let call =
+            Call { callee: signature.callee, arguments: self.arena.alloc_slice_copy(&arguments) };
+        Ok((Expr::Call(signature.result, self.arena.alloc(call)), height))
     }
 }

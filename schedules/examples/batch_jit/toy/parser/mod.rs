@@ -3,7 +3,8 @@
 mod expressions;
 
 use std::collections::HashMap;
-use std::mem;
+
+use bumpalo::Bump;
 
 use super::ast::{Block, Callee, Function, Module, Statement, Type, Var, Variable};
 use super::lexer::{Error, Token, tokens};
@@ -13,12 +14,13 @@ type Result<T> = std::result::Result<T, Error>;
 /// How deep blocks and expressions may nest. It bounds the stack that any walk of the tree needs.
 const MAX_DEPTH: usize = 100;
 
-/// Reads a source file.
+/// Reads a source file into `arena`.
 ///
 /// # Errors
 /// At the first mistake in it.
-pub fn parse(source: &str) -> Result<Module> {
-    let mut parser = Parser { tokens: tokens(source)?, ..Parser::default() };
+pub fn parse<'a>(source: &'a str, arena: &'a Bump) -> Result<Module<'a>> {
+    let (tokens, signatures, body) = (tokens(source)?, HashMap::new(), Body::default());
+    let mut parser = Parser { arena, tokens, position: 0, depth: 0, signatures, body };
     parser.declare_functions()?;
     let mut functions = Vec::new();
     while !parser.peek().text.is_empty() {
@@ -40,15 +42,20 @@ struct Signature<'a> {
     result: Type,
 }
 
-#[derive(Default)]
 struct Parser<'a> {
+    arena: &'a Bump,
     tokens: Vec<Token<'a>>,
     position: usize,
     depth: usize,
     signatures: HashMap<&'a str, Signature<'a>>,
-    // The rest is about the current function.
+    body: Body<'a>,
+}
+
+/// What is known of the current function.
+#[derive(Default)]
+struct Body<'a> {
     result: Option<Type>,
-    variables: Vec<Variable>,
+    variables: Vec<Variable<'a>>,
     in_scope: HashMap<&'a str, Var>,
     /// The variables that have been assigned, latest last.
     assigned: Vec<Var>,
@@ -157,11 +164,9 @@ impl<'a> Parser<'a> {
         Ok(Signature { callee, name, parameters, result: self.ty()? })
     }
 
-    fn function(&mut self) -> Result<Function> {
+    fn function(&mut self) -> Result<Function<'a>> {
         let Signature { name, parameters, result, .. } = self.signature()?;
-        self.result = Some(result);
-        self.in_scope = HashMap::new();
-        self.assigned.clear();
+        self.body = Body { result: Some(result), ..Body::default() };
         for &(name, ty) in &parameters {
             self.declare(name, ty)?;
         }
@@ -170,9 +175,9 @@ impl<'a> Parser<'a> {
             return name.fail(format!("{name} can end without a `return`"));
         }
         Ok(Function {
-            name: name.text.to_owned(),
+            name: self.arena.alloc_str(name.text),
             line: name.line,
-            variables: mem::take(&mut self.variables),
+            variables: self.arena.alloc_slice_copy(&self.body.variables),
             parameter_count: parameters.len(),
             result,
             body,
@@ -180,41 +185,41 @@ impl<'a> Parser<'a> {
     }
 
     fn declare(&mut self, name: Token<'a>, ty: Type) -> Result<Var> {
-        let var = Var(self.variables.len());
-        if self.in_scope.insert(name.text, var).is_some() {
+        let var = Var(self.body.variables.len());
+        if self.body.in_scope.insert(name.text, var).is_some() {
             return name.fail(format!("there is already a variable {name}"));
         }
-        self.variables.push(Variable { name: name.text.to_owned(), ty });
+        self.body.variables.push(Variable { name: self.arena.alloc_str(name.text), ty });
         Ok(var)
     }
 
     fn variable(&self, name: Token) -> Result<(Var, Type)> {
-        match self.in_scope.get(name.text) {
-            Some(&var) => Ok((var, self.variables[var.0].ty)),
+        match self.body.in_scope.get(name.text) {
+            Some(&var) => Ok((var, self.body.variables[var.0].ty)),
             None => name.fail(format!("there is no variable {name}")),
         }
     }
 
-    fn block(&mut self) -> Result<Block> {
+    fn block(&mut self) -> Result<Block<'a>> {
         self.expect("{")?;
-        let mut block = Block::default();
+        let mut statements = Vec::new();
         while !self.accept("}") {
             if self.peek().text.is_empty() {
                 self.expect("}")?;
-            } else if !block.falls_through {
+            } else if !falls_through(&statements) {
                 return self.peek().fail("this statement can never run");
             }
-            self.add_statement(&mut block)?;
+            statements.push(self.statement()?);
         }
-        for (_, statement) in &block.statements {
+        for (_, statement) in &statements {
             if let Statement::Let(var, _) = statement {
-                self.in_scope.remove(self.variables[var.0].name.as_str());
+                self.body.in_scope.remove(self.body.variables[var.0].name);
             }
         }
-        Ok(block)
+        Ok(block_of(self.arena.alloc_slice_copy(&statements)))
     }
 
-    fn add_statement(&mut self, block: &mut Block) -> Result<()> {
+    fn statement(&mut self) -> Result<(u32, Statement<'a>)> {
         let line = self.peek().line;
         let statement = match self.peek().text {
             "if" => self.nested(Self::branch)?,
@@ -225,18 +230,12 @@ impl<'a> Parser<'a> {
                 statement
             }
         };
-        block.falls_through = match &statement {
-            Statement::If { then, otherwise, .. } => then.falls_through || otherwise.falls_through,
-            Statement::Break | Statement::Continue | Statement::Return(_) => false,
-            _ => true,
-        };
-        block.statements.push((line, statement));
-        Ok(())
+        Ok((line, statement))
     }
 
-    fn simple_statement(&mut self) -> Result<Statement> {
+    fn simple_statement(&mut self) -> Result<Statement<'a>> {
         let (first, second) = (self.next(), self.peek());
-        Ok(match (first.text, self.loops.last_mut()) {
+        Ok(match (first.text, self.body.loops.last_mut()) {
             ("break" | "continue", None) => {
                 return first.fail(format!("{first} is outside a loop"));
             }
@@ -245,7 +244,7 @@ impl<'a> Parser<'a> {
                 Statement::Break
             }
             ("continue", _) => Statement::Continue,
-            ("return", _) => Statement::Return(self.value(self.result)?),
+            ("return", _) => Statement::Return(self.value(self.body.result)?),
             ("print", _) => {
                 self.expect("(")?;
                 let value = self.value(None)?;
@@ -265,44 +264,53 @@ impl<'a> Parser<'a> {
             _ => {
                 self.expect("=")?;
                 let (var, ty) = self.variable(first)?;
-                self.assigned.push(var);
+                self.body.assigned.push(var);
                 Statement::Assign(var, self.value(Some(ty))?)
             }
         })
     }
 
-    fn branch(&mut self) -> Result<Statement> {
+    fn branch(&mut self) -> Result<Statement<'a>> {
         self.expect("if")?;
         let (condition, start) = (self.condition()?, self.mark());
-        let (then, mut otherwise) = (self.block()?, Block::default());
-        if self.accept("else") {
-            match self.peek().text {
-                "if" => self.add_statement(&mut otherwise)?,
-                _ => otherwise = self.block()?,
-            }
-        }
+        let (arena, then) = (self.arena, self.block()?);
+        let otherwise = match (self.accept("else"), self.peek().text) {
+            (false, _) => block_of(&[]),
+            (true, "if") => block_of(arena.alloc([self.statement()?])),
+            (true, _) => self.block()?,
+        };
+        let (then, otherwise) = (arena.alloc(then), arena.alloc(otherwise));
         Ok(Statement::If { condition, then, otherwise, assigned: self.assigned_since(start) })
     }
 
-    fn repetition(&mut self) -> Result<Statement> {
+    fn repetition(&mut self) -> Result<Statement<'a>> {
         self.expect("while")?;
         let (condition, start) = (self.condition()?, self.mark());
-        self.loops.push(false);
-        let (body, has_break) = (self.block()?, self.loops.pop() == Some(true));
+        self.body.loops.push(false);
+        let (body, has_break) =
+            (self.arena.alloc(self.block()?), self.body.loops.pop() == Some(true));
         Ok(Statement::While { condition, body, assigned: self.assigned_since(start), has_break })
     }
 
     /// How many assignments there have been, and the next variable.
     fn mark(&self) -> (usize, Var) {
-        (self.assigned.len(), Var(self.variables.len()))
+        (self.body.assigned.len(), Var(self.body.variables.len()))
     }
 
     /// The variables from before a [`Self::mark`] that have been assigned after it.
-    fn assigned_since(&self, (count, first_inner): (usize, Var)) -> Vec<Var> {
-        let mut assigned = self.assigned[count..].to_vec();
+    fn assigned_since(&self, (count, first_inner): (usize, Var)) -> &'a [Var] {
+        let mut assigned = self.body.assigned[count..].to_vec();
         assigned.retain(|&var| var < first_inner);
         assigned.sort();
         assigned.dedup();
-        assigned
+        self.arena.alloc_slice_copy(&assigned)
     }
+}
+
+fn falls_through(statements: &[(u32, Statement)]) -> bool {
+    statements.last().is_none_or(|(_, last)| last.falls_through())
+}
+
+fn block_of<'a>(statements: &'a [(u32, Statement<'a>)]) -> Block<'a> {
+    Block { statements, falls_through: falls_through(statements) }
 }
