@@ -1,9 +1,10 @@
 //! Saying what a variable holds.
 
-use super::pools::{Definition, Pools, RecordedLocal};
+use super::pools::{Definition, PLAIN_REFERENCE, RecordedLocal};
 use super::{FunctionBuilder, InstResult, Local, Slot, Value};
 use crate::debug::{Expression, Fragment, InstNumber, Op, ValueRef, dw};
-use crate::ir::{FrameVariable, Operand};
+use crate::ir::{FrameVariable, Operand, OperandKind, RegFlags};
+use crate::table::Id;
 use crate::target::{Opcode, OpcodeFlags, PhysReg};
 
 /// What a variable can be given.
@@ -56,7 +57,7 @@ impl Assignable for Value {
     #[inline]
     fn operand(self, f: &mut FunctionBuilder) -> Operand {
         let Some(reg) = f.virtual_register(self) else { return Operand::NO_REG };
-        match f.recorded(reg).definition {
+        match f.scratch.definitions[reg.index()] {
             Definition::Inst(row, operand) => f.result(row, operand),
             Definition::Phi(row) => {
                 reference(&mut f.pools.phis[row as usize].number, &mut f.highest_number, 0)
@@ -75,8 +76,9 @@ impl Assignable for InstResult {
             return Operand::NO_REG;
         }
         let inst = f.pools.insts[self.row as usize];
-        let operands = (0..).zip(inst.operands.range().map(|row| f.pools.operands.get(row)));
-        let mut results = operands.filter(|(_, it)| it.as_reg().is_some_and(|reg| reg.is_def()));
+        let operands = (0..).zip(&f.pools.operands[inst.operands()]);
+        let mut results = operands
+            .filter(|(_, it)| it.kind != OperandKind::Mask && it.flags.contains(RegFlags::DEF));
         let Some((operand, _)) = results.nth(self.rank) else {
             f.fail(format!("{} has no result {}", f.target.opcode_name(inst.opcode), self.rank));
             return Operand::NO_REG;
@@ -165,16 +167,15 @@ impl FunctionBuilder<'_> {
         let ops = [argument, part.map_or(argument, Fragment::op)];
         let ops = &ops[usize::from(!is_reference)..1 + usize::from(part.is_some())];
         let variable = Operand::Metadata(local.node);
-        let Pools { expressions, plain_reference, .. } = &mut *self.pools;
         let expression = Operand::Expression(match part {
-            None if is_reference => *plain_reference.get_or_insert_with(|| expressions.intern(ops)),
-            _ => expressions.intern(ops),
+            None if is_reference => PLAIN_REFERENCE.0,
+            _ => self.pools.expressions.intern(ops),
         });
-        let start = self.pools.operands.len();
         if is_reference {
-            self.pools.operands.push(variable);
-            self.pools.operands.push(expression);
-            self.pools.operands.push(value);
+            let start = self.pools.operands.len();
+            self.record_operand(variable);
+            self.record_operand(expression);
+            self.record_operand(value);
             self.push(Opcode::DBG_INSTR_REF, start, local.declared_at);
         } else {
             let operands = [value, Operand::NO_REG, variable, expression];

@@ -1,9 +1,11 @@
 //! Checking an instruction's operands against its descriptor, and completing them from it.
 
+use std::iter::zip;
+
 use super::live_ins::Exposure;
-use super::pools::{Definition, RecordedValue};
-use crate::ir::{Function, Operand, OperandTable, Reg, RegFlags, RegOperand, VirtReg};
-use crate::table::{Id, Span};
+use super::pools::{Definition, Pools};
+use crate::ir::{Function, OperandKind, RegFlags, StoredOperand};
+use crate::table::Span;
 use crate::target::{
     Arch, ObjectFormat, Opcode, OpcodeFlags, OperandInfo, OperandType, PhysReg, RegClass,
     RegMaskId, SubRegIndex, Target, Triple,
@@ -36,13 +38,10 @@ fn takes_operands_from_host(opcode: Opcode) -> bool {
     )
 }
 
-/// Whether an operand follows the explicit ones, wherever the host wrote it.
+/// The builder's physical registers are whole, and have no ties of their own.
 #[inline(always)]
-fn is_trailing(operand: &Operand) -> bool {
-    match operand {
-        Operand::Reg(register) => register.flags.contains(RegFlags::IMPLICIT),
-        other => matches!(other, Operand::Mask(_)),
-    }
+fn physical(operand: StoredOperand) -> PhysReg {
+    PhysReg(operand.whole_register() as u16)
 }
 
 /// What is wrong with an explicit operand.
@@ -66,10 +65,13 @@ pub(super) struct Fitter<'a> {
     pub block: Span,
     pub exposure: &'a mut Exposure,
     /// Its operands, as the host gave them.
-    pub pending: &'a [Operand],
-    /// Its function's values, whose classes it narrows.
-    pub values: &'a mut [RecordedValue],
-    pub recorded: &'a mut OperandTable,
+    pub explicit: &'a [StoredOperand],
+    pub trailing: &'a [StoredOperand],
+    /// By virtual register.
+    pub definitions: &'a mut [Definition],
+    /// Its function's first row of values, whose classes it narrows.
+    pub first_value: usize,
+    pub pools: &'a mut Pools,
 }
 
 impl Fitter<'_> {
@@ -79,57 +81,54 @@ impl Fitter<'_> {
         if self.opcode <= Opcode::G_PHI && !takes_operands_from_host(self.opcode) {
             return Err(format!("{} cannot be added as an instruction", self.name()));
         }
-        let (descriptor, start) = (self.target.descriptor(self.opcode), self.recorded.len());
-        let (infos, mut count) = (descriptor.operands(), 0);
-        for operand in self.pending.iter().filter(|operand| !is_trailing(operand)) {
-            match infos.get(count) {
-                Some(info) => {
-                    let is_def = count < descriptor.def_count();
-                    if let Err(misfit) = self.explicit(operand, info, start, count, is_def) {
-                        return Err(self.complaint(count, misfit));
-                    }
-                }
-                None => self.push(*operand),
-            }
-            count += 1;
-        }
-        if count != infos.len()
-            && let Some(complaint) = self.miscount(count)
+        let (descriptor, start) = (self.target.descriptor(self.opcode), self.pools.operands.len());
+        let infos = descriptor.operands();
+        if self.explicit.len() != infos.len()
+            && let Some(complaint) = self.miscount()
         {
             return Err(complaint);
         }
-        if descriptor.flags().contains(OpcodeFlags::CALL) {
-            let mask = self.pending.iter().find(|operand| matches!(operand, Operand::Mask(_)));
-            self.push(mask.copied().unwrap_or_else(|| Operand::Mask(c_mask(self.triple))));
+        for (index, (&operand, info)) in zip(self.explicit, infos).enumerate() {
+            let outcome = match index < descriptor.def_count() {
+                true => self.result(operand, info, index),
+                false => self.input(operand, info, start),
+            };
+            if let Err(misfit) = outcome {
+                return Err(misfit.complaint(self.target, self.opcode, index));
+            }
         }
-        let own = self.recorded.len();
+        self.explicit[infos.len()..].iter().for_each(|&operand| self.push(operand));
+        if descriptor.flags().contains(OpcodeFlags::CALL) {
+            let mask = self.trailing.iter().find(|operand| operand.kind == OperandKind::Mask);
+            let payload = mask.map_or_else(|| c_mask(self.triple).0.into(), |mask| mask.payload);
+            self.push(StoredOperand { kind: OperandKind::Mask, flags: RegFlags::DEF, payload });
+        }
+        let own = self.pools.operands.len();
         for &reg in descriptor.implicit_defs() {
             self.push_physical(reg, RegFlags::IMPLICIT | RegFlags::DEF);
         }
         for &reg in descriptor.implicit_uses() {
             self.push_physical(reg, RegFlags::IMPLICIT);
         }
-        if count < self.pending.len() {
-            self.trailing(own)?;
+        if !self.trailing.is_empty() {
+            self.push_trailing(own)?;
         }
-        if self.recorded.len() - start > Function::MAX_OPERANDS {
+        if self.pools.operands.len() - start > Function::MAX_OPERANDS {
             return Err(format!("an instruction has at most {} operands", Function::MAX_OPERANDS));
         }
         Ok(())
     }
 
-    fn name(&self) -> &str {
+    #[inline(always)]
+    fn name(&self) -> &'static str {
         self.target.opcode_name(self.opcode)
     }
 
-    /// For the rarer operands, whose kind is not known here.
-    #[inline(never)]
-    fn push(&mut self, operand: Operand) {
-        match operand {
-            Operand::Reg(RegOperand { reg: Reg::Physical(reg), flags, .. }) => {
-                self.push_physical(reg, flags)
-            }
-            _ => self.recorded.push(operand),
+    #[inline(always)]
+    fn push(&mut self, operand: StoredOperand) {
+        match operand.kind {
+            OperandKind::Physical => self.push_physical(physical(operand), operand.flags),
+            _ => self.pools.push_operand(operand),
         }
     }
 
@@ -138,122 +137,142 @@ impl Fitter<'_> {
         if reg != PhysReg::NONE {
             self.exposure.note(self.triple, self.target, self.block, reg, flags);
         }
-        self.recorded.push(Operand::register(reg, flags));
+        let (kind, payload) = (OperandKind::Physical, u32::from(reg.0) << 8);
+        self.pools.operands.push(StoredOperand { kind, flags, payload });
     }
 
     /// Appends the host's implicit operands, unless they are among the opcode's, which begin at row `own`.
-    fn trailing(&mut self, own: usize) -> Result<(), String> {
-        let own = own..self.recorded.len();
+    #[inline(always)]
+    fn push_trailing(&mut self, own: usize) -> Result<(), String> {
+        let own = own..self.pools.operands.len();
         let is_call = self.target.flags(self.opcode).contains(OpcodeFlags::CALL);
-        for &operand in self.pending.iter().filter(|operand| is_trailing(operand)) {
-            match operand.as_reg() {
-                None if is_call => {}
-                None => return Err(format!("{} is no call, so it takes no mask", self.name())),
-                Some(RegOperand { reg: Reg::Virtual(_), .. }) => {
-                    return Err("an implicit operand is a physical register: use `fixed`".into());
+        for operand in self.trailing {
+            match operand.kind {
+                OperandKind::Mask if is_call => {}
+                OperandKind::Mask => {
+                    return Err(format!("{} is no call, so it takes no mask", self.name()));
                 }
-                Some(_) if own.clone().any(|row| self.recorded.get(row) == operand) => {}
-                Some(_) => self.push(operand),
+                OperandKind::Physical if self.pools.operands[own.clone()].contains(operand) => {}
+                OperandKind::Physical => self.push_physical(physical(*operand), operand.flags),
+                _ => return Err("an implicit operand is a physical register: use `fixed`".into()),
             }
         }
         Ok(())
     }
 
-    /// Checks and appends explicit operand `index` of the instruction whose operands begin at `start`.
+    /// Checks and appends explicit operand `index`, which the instruction writes.
     #[inline(always)]
-    fn explicit(
+    fn result(
         &mut self,
-        operand: &Operand,
+        mut operand: StoredOperand,
+        info: &OperandInfo,
+        index: usize,
+    ) -> Result<(), Misfit> {
+        operand.flags |= RegFlags::DEF;
+        operand.flags.set(RegFlags::EARLY_CLOBBER, info.is_early_clobber());
+        match operand.kind {
+            OperandKind::Virtual => {
+                self.value(operand, info)?;
+                let definition = self.definitions.get_mut(operand.whole_register());
+                *definition.filter(|it| **it == Definition::Missing).ok_or(Misfit::Redefined)? =
+                    Definition::Inst(self.block.end, index as u32);
+                Ok(())
+            }
+            OperandKind::Physical => self.register(operand, info),
+            _ => Err(Misfit::NotRegister),
+        }
+    }
+
+    /// Checks and appends an explicit input of the instruction whose operands begin at `start`.
+    #[inline(always)]
+    fn input(
+        &mut self,
+        operand: StoredOperand,
         info: &OperandInfo,
         start: usize,
-        index: usize,
-        is_def: bool,
     ) -> Result<(), Misfit> {
-        let class = info.class();
-        let &Operand::Reg(RegOperand { reg, sub, mut flags, .. }) = operand else {
-            if is_def || (class.is_some() && !matches!(operand, Operand::Frame(_))) {
+        if !matches!(operand.kind, OperandKind::Virtual | OperandKind::Physical) {
+            if info.class().is_some() && operand.kind != OperandKind::Frame {
                 return Err(Misfit::NotRegister);
             }
-            match *operand {
-                Operand::Imm(value) => self.recorded.push(Operand::Imm(value)),
-                other => self.push(other),
-            }
+            self.pools.push_operand(operand);
             return Ok(());
-        };
-        if is_def {
-            flags |= RegFlags::DEF;
-            flags.set(RegFlags::EARLY_CLOBBER, info.is_early_clobber());
-        }
-        let ty = || info.operand_type();
-        if class.is_none() && !matches!(ty(), OperandType::Unknown | OperandType::Register) {
-            return Err(Misfit::IsRegister);
         }
         if let Some(def) = info.tied_to()
-            && let Some(written) = self.recorded.physical(start + def)
-            && reg != written.into()
+            && let written @ StoredOperand { kind: OperandKind::Physical, .. } =
+                self.pools.operands[start + def]
+            && (operand.kind, operand.payload) != (written.kind, written.payload)
         {
             return Err(Misfit::NotTiedTo(def as u8));
         }
-        match (reg, class) {
-            (Reg::Virtual(value), _) => {
-                self.value(value, sub, class, is_def.then_some(index))?;
-                self.recorded.push(Operand::Reg(RegOperand { reg, sub, flags, tied_def: None }));
-            }
-            (Reg::Physical(PhysReg::NONE), _) => {
+        match operand.kind {
+            OperandKind::Virtual => self.value(operand, info),
+            _ => self.register(operand, info),
+        }
+    }
+
+    /// Appends a physical register, if its operand can take it.
+    #[inline(always)]
+    fn register(&mut self, operand: StoredOperand, info: &OperandInfo) -> Result<(), Misfit> {
+        match (physical(operand), class_wanted(info)?) {
+            (PhysReg::NONE, _) => {
                 // LLVM leaves the parts of an `LEA`'s address untyped.
-                let is_address = matches!(ty(), OperandType::Memory | OperandType::Unknown);
-                if (is_def || !is_address) && !info.is_optional_def() {
+                let is_address =
+                    matches!(info.operand_type(), OperandType::Memory | OperandType::Unknown);
+                if (operand.flags.contains(RegFlags::DEF) || !is_address) && !info.is_optional_def()
+                {
                     return Err(Misfit::IsNoReg);
                 }
-                self.push_physical(PhysReg::NONE, flags);
+                self.pools.operands.push(operand);
             }
-            (Reg::Physical(reg), Some(class)) if !self.target.class_contains(class, reg) => {
+            (reg, Some(class)) if !self.target.class_contains(class, reg) => {
                 return Err(Misfit::RegisterOutside(class, reg));
             }
-            (Reg::Physical(reg), _) => self.push_physical(reg, flags),
+            (reg, _) => self.push_physical(reg, operand.flags),
         }
         Ok(())
     }
 
-    /// Narrows a value to the class that its operand wants, and notes the operand that defines it.
+    /// Appends a value, and narrows it to the class that its operand wants.
     #[inline(always)]
-    fn value(
-        &mut self,
-        reg: VirtReg,
-        sub: SubRegIndex,
-        wanted: Option<RegClass>,
-        defined_by: Option<usize>,
-    ) -> Result<(), Misfit> {
-        let value = &mut self.values[reg.index()];
-        if let Some(wanted) = wanted.filter(|&wanted| wanted != value.class) {
-            let narrowed = match sub {
-                SubRegIndex::NONE => self.target.common_subclass(value.class, wanted),
-                sub => self.target.matching_superclass(value.class, sub, wanted),
+    fn value(&mut self, operand: StoredOperand, info: &OperandInfo) -> Result<(), Misfit> {
+        let class = &mut self.pools.values[self.first_value + (operand.payload >> 8) as usize];
+        if let Some(wanted) = class_wanted(info)?.filter(|wanted| wanted != class) {
+            let narrowed = match SubRegIndex(operand.payload as u8) {
+                SubRegIndex::NONE => self.target.common_subclass(*class, wanted),
+                sub => self.target.matching_superclass(*class, sub, wanted),
             };
-            value.class = narrowed.ok_or(Misfit::ValueOutside(wanted, value.class))?;
+            *class = narrowed.ok_or(Misfit::ValueOutside(wanted, *class))?;
         }
-        if let Some(index) = defined_by {
-            if value.definition != Definition::Missing || sub != SubRegIndex::NONE {
-                return Err(Misfit::Redefined);
-            }
-            value.definition = Definition::Inst(self.block.end, index as u32);
-        }
+        self.pools.operands.push(operand);
         Ok(())
     }
 
-    /// What is wrong with having `count` explicit operands.
-    fn miscount(&self, count: usize) -> Option<String> {
+    /// What is wrong with the number of explicit operands.
+    #[inline(always)]
+    fn miscount(&self) -> Option<String> {
         let descriptor = self.target.descriptor(self.opcode);
-        let wanted = descriptor.operands().len();
+        let (count, wanted) = (self.explicit.len(), descriptor.operands().len());
         let is_variadic = || descriptor.flags().contains(OpcodeFlags::VARIADIC);
         (count < wanted || (count > wanted && !is_variadic()))
             .then(|| format!("{} takes {wanted} operands, but has {count}", self.name()))
     }
+}
 
+/// The class, if any, of an operand that can be a register.
+#[inline(always)]
+fn class_wanted(info: &OperandInfo) -> Result<Option<RegClass>, Misfit> {
+    match (info.class(), info.operand_type()) {
+        (class @ Some(_), _) | (class, OperandType::Unknown | OperandType::Register) => Ok(class),
+        _ => Err(Misfit::IsRegister),
+    }
+}
+
+impl Misfit {
     #[cold]
-    fn complaint(&self, index: usize, misfit: Misfit) -> String {
-        let (target, class) = (self.target, |class| self.target.class_name(class));
-        let fault = match misfit {
+    fn complaint(self, target: &Target, opcode: Opcode, index: usize) -> String {
+        let class = |class| target.class_name(class);
+        let fault = match self {
             Misfit::NotRegister => "must be a register".into(),
             Misfit::IsRegister => "cannot be a register".into(),
             Misfit::IsNoReg => "cannot be $noreg".into(),
@@ -266,9 +285,6 @@ impl Fitter<'_> {
             }
             Misfit::Redefined => "must be a whole value that nothing else defines".into(),
         };
-        // A missing operand makes those after it misfits.
-        let count = self.pending.iter().filter(|operand| !is_trailing(operand)).count();
-        self.miscount(count)
-            .unwrap_or_else(|| format!("operand {index} of {} {fault}", self.name()))
+        format!("operand {index} of {} {fault}", target.opcode_name(opcode))
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::Location as Caller;
 
 use super::debug::{Position, SharedDebug};
-use super::pools::{Definition, PhiInput, Pools, RecordedFunction, RecordedPhi, RecordedValue};
+use super::pools::{Definition, PhiInput, Pools, RecordedFunction, RecordedPhi};
 use super::program::{FunctionId, Functions, Scratch};
 use crate::debug::{InstNumber, Metadata};
 use crate::ir::{Block, InstFlags, VirtReg};
@@ -163,7 +163,7 @@ impl FunctionBuilder<'_> {
     }
 
     #[inline]
-    pub(super) fn recorded(&mut self, reg: VirtReg) -> &mut RecordedValue {
+    pub(super) fn class(&mut self, reg: VirtReg) -> &mut RegClass {
         &mut self.pools.values[self.function.rows.values.start as usize + reg.index()]
     }
 
@@ -198,14 +198,15 @@ impl FunctionBuilder<'_> {
         if self.pools.values.len() as u32 - self.function.rows.values.start >= VirtReg::LIMIT {
             self.fail_with(format_args!("a function has at most {} values", VirtReg::LIMIT));
         }
-        self.pools.values.push(RecordedValue { class, definition: Definition::Missing });
+        self.pools.values.push(class);
+        self.scratch.definitions.push(Definition::Missing);
         Value(self.pools.values.len() as u32 - 1)
     }
 
     /// The class of a value, as its uses so far have narrowed it.
     #[track_caller]
     pub fn class_of(&mut self, value: Value) -> RegClass {
-        self.virtual_register(value).map(|reg| self.recorded(reg).class).unwrap_or_default()
+        self.virtual_register(value).map(|reg| *self.class(reg)).unwrap_or_default()
     }
 
     /// A PHI at the head of a block, which may have been begun or not. Each predecessor must [`Self::pass`] it a value.
@@ -215,7 +216,8 @@ impl FunctionBuilder<'_> {
         if let (Some(label), Some(result)) =
             (self.label_number(block), self.virtual_register(value))
         {
-            self.recorded(result).definition = Definition::Phi(self.pools.phis.len() as u32);
+            self.scratch.definitions[result.index()] =
+                Definition::Phi(self.pools.phis.len() as u32);
             self.pools.phis.push(RecordedPhi { label, result, number: InstNumber(0) });
         }
         value
@@ -229,10 +231,10 @@ impl FunctionBuilder<'_> {
         else {
             return;
         };
-        let Definition::Phi(row) = self.recorded(result).definition else {
+        let Definition::Phi(row) = self.scratch.definitions[result.index()] else {
             return self.fail("only a PHI can be passed a value");
         };
-        let (wanted, given) = (self.recorded(result).class, self.recorded(value).class);
+        let (wanted, given) = (*self.class(result), *self.class(value));
         if wanted != given && self.target.common_subclass(wanted, given).is_none() {
             let [wanted, given] = [wanted, given].map(|class| self.target.class_name(class));
             return self.fail(format!("a PHI in {wanted} cannot take a value in {given}"));
@@ -244,6 +246,7 @@ impl FunctionBuilder<'_> {
     /// Adds the function to the program, or says what was wrong first. The program stays usable either way.
     #[track_caller]
     pub fn finish(mut self) -> Result<FunctionId, BuildError> {
+        self.pools.wide.extend_from_slice(&self.scratch.wide);
         self.pools.close(&mut self.function.rows);
         self.function.exposed_end = self.scratch.exposure.end;
         if self.error.is_none() {
@@ -271,8 +274,9 @@ impl FunctionBuilder<'_> {
         if let Some(label) = pools.labels[rows.labels.range()].iter().position(Option::is_none) {
             return Err(format!("label {label} of the function was never begun"));
         }
-        let is_missing = |value: &RecordedValue| value.definition == Definition::Missing;
-        if let Some(value) = pools.values[rows.values.range()].iter().position(is_missing) {
+        if let Some(value) =
+            self.scratch.definitions.iter().position(|&it| it == Definition::Missing)
+        {
             return Err(format!("no instruction defines %{value}"));
         }
         let last_block = &pools.insts[pools.blocks[rows.blocks.end as usize - 1] as usize..];

@@ -4,7 +4,7 @@ use super::fit::Fitter;
 use super::pools::RecordedInst;
 use super::{FunctionBuilder, Named, Operands, Value};
 use crate::debug::{DebugLoc, InstNumber};
-use crate::ir::{Cfi, CfiKind, InstFlags, Operand, Str};
+use crate::ir::{Cfi, CfiKind, InstFlags, Operand, StoredOperand, Str};
 use crate::table::Span;
 use crate::target::{Opcode, PhysReg, RegClass};
 
@@ -29,7 +29,8 @@ impl FunctionBuilder<'_> {
     #[inline]
     #[track_caller]
     pub fn inst(&mut self, opcode: impl Named<Opcode>, operands: impl Operands) -> InstResult {
-        let (opcode, first) = (self.resolve(opcode), self.scratch.operands.len());
+        let opcode = self.resolve(opcode);
+        let first = (self.scratch.operands.len(), self.scratch.trailing.len());
         operands.add_to(self);
         self.complete(opcode, first)
     }
@@ -116,21 +117,50 @@ impl FunctionBuilder<'_> {
     /// Adds an instruction that needs no checking.
     pub(super) fn record(&mut self, opcode: Opcode, operands: &[Operand], location: DebugLoc) {
         let start = self.pools.operands.len();
-        operands.iter().for_each(|&operand| self.pools.operands.push(operand));
+        operands.iter().for_each(|&operand| self.record_operand(operand));
         self.push(opcode, start, location);
+    }
+
+    #[inline(always)]
+    pub(super) fn record_operand(&mut self, operand: Operand) {
+        self.pools.push_operand(StoredOperand::new(operand, &mut self.scratch.wide));
+    }
+
+    /// Gives the instruction that is being put together its next explicit operand.
+    #[inline(always)]
+    pub(super) fn pend(&mut self, operand: Operand) {
+        self.scratch.operands.push(StoredOperand::new(operand, &mut self.scratch.wide));
+    }
+
+    /// Gives it an operand that follows the explicit ones, wherever the host wrote it.
+    #[inline(always)]
+    pub(super) fn pend_trailing(&mut self, operand: Operand) {
+        self.scratch.trailing.push(StoredOperand::new(operand, &mut self.scratch.wide));
     }
 
     /// Makes an instruction of the recorded operands from `start` on.
     #[inline]
     pub(super) fn push(&mut self, opcode: Opcode, start: usize, location: DebugLoc) {
-        let operands = Span { start: start as u32, end: self.pools.operands.len() as u32 };
+        let (first_operand, operand_count) =
+            (start as u32, (self.pools.operands.len() - start) as u16);
         let (flags, number) = (self.flags, InstNumber(0));
-        self.pools.insts.push(RecordedInst { opcode, operands, flags, location, number });
+        self.pools.insts.push(RecordedInst {
+            opcode,
+            operand_count,
+            first_operand,
+            flags,
+            location,
+            number,
+        });
     }
 
-    /// Makes an instruction of the pending operands from `first` on.
+    /// Makes an instruction of the pending operands from these rows on.
     #[track_caller]
-    fn complete(&mut self, opcode: Option<Opcode>, first: usize) -> InstResult {
+    fn complete(
+        &mut self,
+        opcode: Option<Opcode>,
+        (first, first_trailing): (usize, usize),
+    ) -> InstResult {
         let (row, start) = (self.pools.insts.len() as u32, self.pools.operands.len());
         if let (Some(opcode), None) = (opcode, &self.error) {
             let fitter = Fitter {
@@ -139,9 +169,11 @@ impl FunctionBuilder<'_> {
                 opcode,
                 block: Span { start: self.pools.blocks.last().copied().unwrap_or(0), end: row },
                 exposure: &mut self.scratch.exposure,
-                pending: &self.scratch.operands[first..],
-                values: &mut self.pools.values[self.function.rows.values.start as usize..],
-                recorded: &mut self.pools.operands,
+                explicit: &self.scratch.operands[first..],
+                trailing: &self.scratch.trailing[first_trailing..],
+                definitions: &mut self.scratch.definitions,
+                first_value: self.function.rows.values.start as usize,
+                pools: self.pools,
             };
             let outcome = fitter.record();
             if self.accept(outcome).is_some() {
@@ -150,6 +182,7 @@ impl FunctionBuilder<'_> {
             }
         }
         self.scratch.operands.truncate(first);
+        self.scratch.trailing.truncate(first_trailing);
         InstResult { row, rank: 0 }
     }
 }

@@ -1,16 +1,15 @@
 //! Turning a recorded function into a [`Function`].
 
-use std::ops::Range;
-
 use super::live_ins::LiveIns;
-use super::pools::{Pools, RecordedInst, RecordedPhi, Rows};
+use super::pools::{PLAIN_REFERENCE, Pools, RecordedInst, RecordedPhi, Rows};
 use super::{FunctionId, Program};
-use crate::debug::InstNumber;
+use crate::debug::{Expression, InstNumber};
 use crate::ir::{
-    Block, BlockAttributes, Edge, Function, FunctionLiveIn, InstRow, JumpTable, Operand, OperandId,
-    Properties, Referent, Rewrite, Strings, Symbol, VirtReg, VirtRegInfo,
+    Block, BlockAttributes, CfiId, Edge, Function, FunctionLiveIn, InstRow, JumpTable, Operand,
+    OperandId, OperandKind, Properties, Referent, Rewrite, StoredOperand, Strings, SymbolId,
+    VirtReg, VirtRegInfo,
 };
-use crate::table::{Groups, Id, Span, refill};
+use crate::table::{Groups, Id, refill};
 use crate::target::{Opcode, OpcodeFlags};
 
 /// Loads the functions of a [`Program`]. It holds only scratch buffers, so keep one for each thread.
@@ -51,43 +50,24 @@ impl<'a> Source<'a> {
         &self.pools.insts[starts[block.index()] as usize..end as usize]
     }
 
-    /// Its rows of the pool of operands.
-    fn operands(self) -> Range<usize> {
-        let ends = self.insts().first().zip(self.insts().last());
-        ends.map_or(0..0, |(first, last)| first.operands.range().start..last.operands.range().end)
-    }
-
     fn block(self, label: u32) -> Block {
         let block = self.pools.labels[(self.rows.labels.start + label) as usize];
         block.expect("a finished function has begun every label")
     }
 
-    /// Moves what an operand names from the program's pools to the function's.
-    fn operand(self, function: &mut Function, operand: Operand) -> Operand {
-        let pools = self.pools;
-        match operand {
-            Operand::Cfi(cfi) => Operand::Cfi(function.cfi.intern(pools.cfi[cfi])),
-            Operand::Expression(expression) => {
-                Operand::Expression(function.expressions.intern(&pools.expressions[expression]))
-            }
-            Operand::Symbol(id) => {
-                let symbol = pools.symbols[id.index()];
-                let referent = match symbol.referent {
-                    Referent::Global(name) => {
-                        Referent::Global(function.strings.intern(&self.strings[name]))
-                    }
-                    other => other,
-                };
-                Operand::Symbol(function.symbols.intern(Symbol { referent, ..symbol }))
-            }
-            other => other,
+    /// Moves one of the program's symbols to the function.
+    fn symbol(self, function: &mut Function, row: u32) -> SymbolId {
+        let mut symbol = self.pools.symbols[row as usize];
+        if let Referent::Global(name) = &mut symbol.referent {
+            *name = function.strings.intern(&self.strings[*name]);
         }
+        function.symbols.intern(symbol)
     }
 
     fn load_tables(self, function: &mut Function, text: &mut String) {
         let Self { pools, rows, .. } = self;
         let values = pools.values[rows.values.range()].iter();
-        function.virtual_registers.extend(values.map(|value| VirtRegInfo::of(value.class)));
+        function.virtual_registers.extend(values.map(|&class| VirtRegInfo::of(class)));
         function.frame.objects.extend_from_slice(&pools.objects[rows.objects.range()]);
         function.frame.variables.extend_from_slice(&pools.homes[rows.homes.range()]);
         for words in &pools.constants[rows.constants.range()] {
@@ -172,24 +152,28 @@ impl Loader {
 
     /// Copies them all at once, to the start of the function's empty table.
     fn load_operands(&mut self, source: Source, function: &mut Function) {
-        let (pools, rows, mut plain_reference) = (source.pools, source.operands(), None);
+        let Source { pools, rows, .. } = source;
+        function.import_operands(
+            &pools.operands[rows.operands.range()],
+            &pools.wide[rows.wide.range()],
+        );
+        if !rows.locals.is_empty() {
+            function.expressions.intern(&PLAIN_REFERENCE.1);
+        }
         self.branches.clear();
-        function.import_operands(&pools.operands, rows.clone(), |function, row, operand| {
-            match operand {
-                Operand::Block(label) => {
-                    let block = source.block(label.0);
-                    self.branches.push(((rows.start + row) as u32, block));
-                    Operand::Block(block)
+        for &row in &pools.references[rows.references.range()] {
+            let StoredOperand { kind, payload: id, .. } = pools.operands[row as usize];
+            let translated = match kind {
+                OperandKind::Block => {
+                    self.branches.push((row, source.block(id)));
+                    source.block(id).0
                 }
-                Operand::Expression(expression) if Some(expression) == pools.plain_reference => {
-                    let id = *plain_reference.get_or_insert_with(|| {
-                        function.expressions.intern(&pools.expressions[expression])
-                    });
-                    Operand::Expression(id)
-                }
-                _ => source.operand(function, operand),
-            }
-        });
+                OperandKind::Symbol => source.symbol(function, id).0,
+                OperandKind::Cfi => function.cfi.intern(pools.cfi[CfiId(id)]).0,
+                _ => function.expressions.intern(&pools.expressions[Expression(id)]).0,
+            };
+            function.redirect_operand((row - rows.operands.start) as usize, translated);
+        }
     }
 
     fn load_blocks(&mut self, source: Source, function: &mut Function) {
@@ -202,7 +186,6 @@ impl Loader {
             let inputs = inputs.map(|input| (input.phi as usize, (input.value, input.from)));
             self.phi_inputs.fill(phis.len(), inputs);
         }
-        let first_operand = source.operands().start as u32;
         self.rewrite.reserve(source.insts().len() + phis.len());
         for _ in 0..block_count {
             let block = function.push_block(BlockAttributes::default(), 0);
@@ -211,12 +194,8 @@ impl Loader {
                 self.load_phis(phis, block.index(), function);
             }
             for inst in source.insts_of(block) {
-                let Span { start, end } = inst.operands;
-                let row = InstRow::new(
-                    inst.opcode,
-                    OperandId(start - first_operand),
-                    (end - start) as u16,
-                );
+                let first = OperandId(inst.first_operand - rows.operands.start);
+                let row = InstRow::new(inst.opcode, first, inst.operand_count);
                 let row = row.with_flags(inst.flags).with_location(inst.location);
                 self.rewrite.place(numbered(function, row, inst.number));
             }
@@ -248,7 +227,7 @@ impl Loader {
                 }
             };
             let insts = source.insts_of(block);
-            let end = insts.last().map_or(0, |last| last.operands.end);
+            let end = insts.last().map_or(0, |last| last.operands().end as u32);
             while let Some(&(_, to)) = branches.next_if(|&&(row, _)| row < end) {
                 reach(to);
             }

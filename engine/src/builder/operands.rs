@@ -1,7 +1,8 @@
 //! What can stand among an instruction's operands.
 
+use super::program::Scratch;
 use super::{FunctionBuilder, Label, Named, Value};
-use crate::ir::{Block, Operand, Reg, RegFlags, RegOperand};
+use crate::ir::{Block, Operand, OperandKind, Reg, RegFlags, RegOperand};
 use crate::target::{Opcode, PhysReg, SubRegIndex};
 
 /// `$noreg`, as in an address with no index.
@@ -22,7 +23,7 @@ impl Operands for PhysReg {
     #[inline]
     fn add_to(&self, f: &mut FunctionBuilder) {
         if let Some(reg) = f.resolve::<PhysReg>(*self) {
-            f.scratch.operands.push(Operand::read(reg));
+            f.pend(Operand::read(reg));
         }
     }
 }
@@ -31,7 +32,7 @@ impl Operands for Value {
     #[inline]
     fn add_to(&self, f: &mut FunctionBuilder) {
         if let Some(reg) = f.virtual_register(*self) {
-            f.scratch.operands.push(Operand::read(reg));
+            f.pend(Operand::read(reg));
         }
     }
 }
@@ -39,8 +40,9 @@ impl Operands for Value {
 impl Operands for Label {
     #[inline]
     fn add_to(&self, f: &mut FunctionBuilder) {
-        let number = f.label_number(*self);
-        f.scratch.operands.extend(number.map(|number| Operand::Block(Block(number))));
+        if let Some(number) = f.label_number(*self) {
+            f.pend(Operand::Block(Block(number)));
+        }
     }
 }
 
@@ -53,7 +55,7 @@ impl Operands for str {
                 "'{self}' is neither a register such as '$r8' nor a symbol such as '@f'"
             ));
         } else if let Some(reg) = f.resolve::<PhysReg>(self) {
-            f.scratch.operands.push(Operand::read(reg));
+            f.pend(Operand::read(reg));
         }
     }
 }
@@ -69,7 +71,7 @@ macro_rules! integers {
         impl Operands for $integer {
             #[inline]
             fn add_to(&self, f: &mut FunctionBuilder) {
-                f.scratch.operands.push(Operand::Imm(*self as i64));
+                f.pend(Operand::Imm(*self as i64));
             }
         }
     )+};
@@ -136,13 +138,19 @@ struct Marked<T>(T, RegFlags);
 impl<T: Operands> Operands for Marked<T> {
     #[inline]
     fn add_to(&self, f: &mut FunctionBuilder) {
-        let first = f.scratch.operands.len();
+        let (first, first_trailing) = (f.scratch.operands.len(), f.scratch.trailing.len());
         self.0.add_to(f);
-        for index in first..f.scratch.operands.len() {
-            match &mut f.scratch.operands[index] {
-                Operand::Reg(register) => register.flags |= self.1,
-                _ => f.fail("only a register can be implicit or undefined"),
-            }
+        let Scratch { operands, trailing, .. } = &mut *f.scratch;
+        let mut are_registers = true;
+        for operand in operands[first..].iter_mut().chain(&mut trailing[first_trailing..]) {
+            are_registers &= matches!(operand.kind, OperandKind::Physical | OperandKind::Virtual);
+            operand.flags |= self.1;
+        }
+        if self.1.contains(RegFlags::IMPLICIT) {
+            trailing.extend(operands.drain(first..));
+        }
+        if !are_registers {
+            f.fail("only a register can be implicit or undefined");
         }
     }
 }
@@ -168,7 +176,7 @@ impl<R: Named<PhysReg> + Copy> Operands for Fixed<R> {
     fn add_to(&self, f: &mut FunctionBuilder) {
         if let Some(reg) = f.resolve(self.1) {
             f.inst(Opcode::COPY, (reg, self.0));
-            f.scratch.operands.push(Operand::register(reg, RegFlags::IMPLICIT));
+            f.pend_trailing(Operand::register(reg, RegFlags::IMPLICIT));
         }
     }
 }
@@ -188,16 +196,16 @@ impl<I: Named<SubRegIndex> + Copy> Operands for Part<I> {
         if sub == SubRegIndex::NONE {
             return f.fail("the subregister index 0 names no part of a register");
         }
-        let Some(value) = self.0 else { return f.scratch.operands.push(Operand::SubRegIndex(sub)) };
+        let Some(value) = self.0 else { return f.pend(Operand::SubRegIndex(sub)) };
         let Some(reg) = f.virtual_register(value) else { return };
-        let (target, class) = (f.target, f.recorded(reg).class);
+        let (target, class) = (f.target, *f.class(reg));
         let Some(narrowed) = target.subclass_with_sub_reg(class, sub) else {
             let (class, sub) = (target.class_name(class), target.sub_reg_index_name(sub));
             return f.fail(format!("a value in {class} has no {sub}"));
         };
-        f.recorded(reg).class = narrowed;
+        *f.class(reg) = narrowed;
         let (reg, flags) = (Reg::Virtual(reg), RegFlags::empty());
-        f.scratch.operands.push(Operand::Reg(RegOperand { reg, sub, flags, tied_def: None }));
+        f.pend(Operand::Reg(RegOperand { reg, sub, flags, tied_def: None }));
     }
 }
 
@@ -216,7 +224,7 @@ struct Mask<'a>(&'a str);
 impl Operands for Mask<'_> {
     fn add_to(&self, f: &mut FunctionBuilder) {
         match f.target.mask_by_name(self.0) {
-            Some(mask) => f.scratch.operands.push(Operand::Mask(mask)),
+            Some(mask) => f.pend_trailing(Operand::Mask(mask)),
             None => f.fail(format!("there is no register mask named '{}'", self.0)),
         }
     }

@@ -3,10 +3,13 @@
 //! A handle such as [`Value`](super::Value) is a row of the whole pool, which is how one from another
 //! function is recognised. Recorded operands count from their own function's first row.
 
+use std::ops::Range;
+
 use super::calls::Linkage;
-use crate::debug::{DebugLoc, Expression, Expressions, InstNumber, Node};
+use crate::debug::{DebugLoc, Expression, Expressions, InstNumber, Node, Op, dw};
 use crate::ir::{
-    Block, Cfi, CfiId, FrameObject, FrameVariable, InstFlags, OperandTable, Str, Symbol, VirtReg,
+    Block, Cfi, CfiId, FrameObject, FrameVariable, InstFlags, OperandKind, StoredOperand, Str,
+    Symbol, VirtReg,
 };
 use crate::table::{Interner, Span};
 use crate::target::{Opcode, RegClass};
@@ -15,11 +18,20 @@ use crate::target::{Opcode, RegClass};
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RecordedInst {
     pub opcode: Opcode,
-    pub operands: Span,
+    pub operand_count: u16,
+    pub first_operand: u32,
     pub flags: InstFlags,
     pub location: DebugLoc,
     /// Zero until a variable is assigned one of its results.
     pub number: InstNumber,
+}
+
+impl RecordedInst {
+    /// Its rows of the pool of operands.
+    #[inline]
+    pub fn operands(&self) -> Range<usize> {
+        self.first_operand as usize..self.first_operand as usize + usize::from(self.operand_count)
+    }
 }
 
 /// What defines a virtual register.
@@ -30,12 +42,6 @@ pub(super) enum Definition {
     Inst(u32, u32),
     /// This row of `phis`.
     Phi(u32),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct RecordedValue {
-    pub class: RegClass,
-    pub definition: Definition,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,15 +72,12 @@ macro_rules! pools {
         #[derive(Clone, Debug, Default)]
         pub(super) struct Pools {
             $($(#[$doc])* pub $name: Vec<$row>,)+
-            pub operands: OperandTable,
             pub symbols: Vec<Symbol>,
             /// The labels' numbers in every jump table.
             pub table_entries: Vec<u32>,
             pub constant_words: Vec<u64>,
             pub cfi: Interner<CfiId, Cfi>,
             pub expressions: Expressions,
-            /// The expression that gives a whole variable the value of a reference, as nearly all do.
-            pub plain_reference: Option<Expression>,
         }
 
         /// One function's rows of each pool.
@@ -97,13 +100,11 @@ macro_rules! pools {
 
             pub fn clear(&mut self) {
                 $(self.$name.clear();)+
-                self.operands.clear();
                 self.symbols.clear();
                 self.table_entries.clear();
                 self.constant_words.clear();
                 self.cfi.clear();
                 self.expressions.clear();
-                self.plain_reference = None;
             }
         }
     };
@@ -115,7 +116,13 @@ pools! {
     blocks: u32,
     /// Each label's block, once it has been begun.
     labels: Option<Block>,
-    values: RecordedValue,
+    /// The class of each virtual register.
+    values: RegClass,
+    operands: StoredOperand,
+    /// The payloads that are too wide for those.
+    wide: u64,
+    /// In order, the rows of `operands` whose ids the loader must translate.
+    references: u32,
     phis: RecordedPhi,
     phi_inputs: PhiInput,
     objects: FrameObject,
@@ -125,6 +132,24 @@ pools! {
     constants: Span,
     /// Rows of `table_entries`.
     jump_tables: Span,
+}
+
+/// The expression that gives a whole variable the value of a reference, as nearly all do.
+/// It is the first that the program and each function intern, so it needs no translating.
+pub(super) const PLAIN_REFERENCE: (Expression, [Op; 1]) =
+    (Expression(1), [Op::with(dw::LLVM_ARG, 0)]);
+
+impl Pools {
+    /// Appends an operand of any kind.
+    #[inline(always)]
+    pub fn push_operand(&mut self, operand: StoredOperand) {
+        use OperandKind::{Block, Cfi, Expression, Symbol};
+        let is_plain = (operand.kind, operand.payload) == (Expression, PLAIN_REFERENCE.0.0);
+        if matches!(operand.kind, Block | Cfi | Expression | Symbol) && !is_plain {
+            self.references.push(self.operands.len() as u32);
+        }
+        self.operands.push(operand);
+    }
 }
 
 /// A function, apart from what lies in the pools.

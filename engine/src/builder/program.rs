@@ -6,10 +6,10 @@ use gimli::DwLang;
 
 use super::debug::{Position, Scalar, SharedDebug};
 use super::live_ins::Exposure;
-use super::pools::{Pools, RecordedFunction};
+use super::pools::{Definition, PLAIN_REFERENCE, Pools, RecordedFunction};
 use super::{FunctionBuilder, Loader};
 use crate::debug::{File, Member, Metadata, Node, SourceError, Type};
-use crate::ir::{Function, InstFlags, Operand, Str, Strings};
+use crate::ir::{Function, InstFlags, StoredOperand, Str, Strings};
 use crate::table::{Id, ListInterner, ids_in};
 use crate::target::Triple;
 use crate::{ids, mir};
@@ -78,8 +78,14 @@ impl Functions {
 /// Buffers that a [`FunctionBuilder`] borrows.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Scratch {
-    /// The operands of the instructions that are being put together, innermost last.
-    pub operands: Vec<Operand>,
+    /// The explicit operands of the instructions that are being put together, innermost last.
+    pub operands: Vec<StoredOperand>,
+    /// The same for their implicit operands and masks.
+    pub trailing: Vec<StoredOperand>,
+    /// The payloads that are too wide for the function's operands.
+    pub wide: Vec<u64>,
+    /// By virtual register.
+    pub definitions: Vec<Definition>,
     /// The constants of the function, whose ids count from 1.
     pub constants: ListInterner<ConstantId, u64>,
     pub exposure: Exposure,
@@ -120,7 +126,13 @@ impl Program {
     pub fn function(&mut self, name: &str) -> FunctionBuilder<'_> {
         let (name, rows) = (self.functions.names.strings.intern(name), self.pools.open());
         self.pools.blocks.push(rows.insts.start);
+        if self.pools.expressions.id_count() == 1 {
+            self.pools.expressions.intern(&PLAIN_REFERENCE.1);
+        }
         self.scratch.operands.clear();
+        self.scratch.trailing.clear();
+        self.scratch.wide.clear();
+        self.scratch.definitions.clear();
         self.scratch.scopes.clear();
         self.scratch.constants.clear();
         self.scratch.exposure.start(self.triple.target());

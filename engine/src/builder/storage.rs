@@ -13,7 +13,9 @@ pub struct Slot(u32);
 impl Operands for Slot {
     fn add_to(&self, f: &mut FunctionBuilder) {
         let index = f.frame_index(*self);
-        f.scratch.operands.extend(index.map(Operand::Frame));
+        if let Some(index) = index {
+            f.pend(Operand::Frame(index));
+        }
     }
 }
 
@@ -62,7 +64,7 @@ impl Operands for Address {
                 None => return f.fail(format!("there is no target flag named '{name}'")),
             }
         }
-        f.scratch.operands.push(Operand::Symbol(SymbolId::new(f.pools.symbols.len())));
+        f.pend(Operand::Symbol(SymbolId::new(f.pools.symbols.len())));
         f.pools.symbols.push(Symbol { referent: self.referent, offset: self.offset, target_flags });
     }
 }

@@ -28,8 +28,8 @@ pub(crate) use instruction::SharedRow;
 pub use instruction::{Inst, InstFlags, InstHandle, InstRow, OperandList, StaleHandle};
 pub use memory::{MemoryAccess, MemoryFlags, MemoryList, MemorySpelling, MemoryTarget};
 pub use operand::{
-    CustomMaskId, Literal, LiteralId, Operand, OperandId, Referent, Reg, RegFlags, RegOperand,
-    SpareOperands, Symbol, SymbolId, VirtReg,
+    CustomMaskId, Literal, LiteralId, Operand, OperandId, OwnOperands, Referent, Reg, RegFlags,
+    RegOperand, Symbol, SymbolId, VirtReg,
 };
 pub(crate) use operand::{Operands as OperandTable, RecentRun};
 pub use packed::{Columns, OperandKind, OperandPattern, StoredOperand, StoredOperands};

@@ -2,14 +2,14 @@
 
 mod bulk;
 
-pub use bulk::SpareOperands;
+pub use bulk::OwnOperands;
 
 use std::ops::Range;
 
 use bitflags::bitflags;
 use soa_derive::StructOfArray;
 
-use super::{Block, CfiId, FrameIndex, Str};
+use super::{Block, CfiId, FrameIndex, StoredOperand, Str};
 use crate::debug::{Expression, Node, ValueRef};
 use crate::ids;
 use crate::table::{Footprint, Measured};
@@ -263,9 +263,66 @@ pub(super) struct OperandRow {
     payload: u32,
 }
 
+impl StoredOperand {
+    /// A payload that does not fit in the row is added to `wide`.
+    #[inline(always)]
+    pub(crate) fn new(operand: Operand, wide: &mut Vec<u64>) -> Self {
+        let mut spill = |bits: u64| {
+            wide.push(bits);
+            wide.len() as u32 - 1
+        };
+        let (kind, payload) = match operand {
+            Operand::Reg(RegOperand { reg, sub, tied_def, .. }) => {
+                let (kind, tied_kind, number) = match reg {
+                    Reg::Physical(reg) => (Kind::Physical, Kind::WideTiedPhysical, reg.0.into()),
+                    Reg::Virtual(reg) => (Kind::Virtual, Kind::TiedVirtual, reg.0),
+                };
+                let packed = number << 8 | u32::from(sub.0);
+                match tied_def {
+                    None => (kind, packed),
+                    Some(def @ ..256) if kind == Kind::Physical => {
+                        (Kind::TiedPhysical, u32::from(def) << 24 | packed)
+                    }
+                    Some(def) => (tied_kind, spill(u64::from(def) << 32 | u64::from(packed))),
+                }
+            }
+            Operand::Imm(value) => match i32::try_from(value) {
+                Ok(narrow) => (Kind::Imm, narrow as u32),
+                Err(_) => (Kind::WideImm, spill(value as u64)),
+            },
+            Operand::Literal(id) => (Kind::Literal, id.0),
+            Operand::Block(id) => (Kind::Block, id.0),
+            Operand::Frame(id) => (Kind::Frame, id.0),
+            Operand::Symbol(id) => (Kind::Symbol, id.0),
+            Operand::SubRegIndex(index) => (Kind::SubRegIndex, index.0.into()),
+            Operand::Mask(id) => (Kind::Mask, id.0.into()),
+            Operand::CustomMask(id) => (Kind::CustomMask, id.0),
+            Operand::LiveOut(id) => (Kind::LiveOut, id.0),
+            Operand::Metadata(id) => (Kind::Metadata, id.0),
+            Operand::Expression(id) => (Kind::Expression, id.0),
+            Operand::ValueRef(value) if value.number.0 >> 24 == 0 && value.operand >> 8 == 0 => {
+                (Kind::ValueRef, value.number.0 << 8 | value.operand)
+            }
+            Operand::ValueRef(value) => (
+                Kind::WideValueRef,
+                spill(u64::from(value.number.0) << 32 | u64::from(value.operand)),
+            ),
+            Operand::Cfi(id) => (Kind::Cfi, id.0),
+            Operand::Opaque(id) => (Kind::Opaque, id.0),
+        };
+        // A mask counts as a definition, so that the flags column alone shows what an instruction writes.
+        let flags = match operand {
+            Operand::Reg(reg) => reg.flags,
+            Operand::Mask(_) | Operand::CustomMask(_) => RegFlags::DEF,
+            _ => RegFlags::empty(),
+        };
+        Self { kind, flags, payload }
+    }
+}
+
 /// Every operand of a function.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Operands {
+pub(super) struct Operands {
     rows: OperandRowVec,
     /// Payloads that do not fit in a row.
     wide: Vec<u64>,
@@ -377,55 +434,7 @@ impl Operands {
 
     #[inline(always)]
     fn encode(&mut self, operand: Operand) -> OperandRow {
-        let mut spill = |bits: u64| {
-            self.wide.push(bits);
-            self.wide.len() as u32 - 1
-        };
-        let (kind, payload) = match operand {
-            Operand::Reg(RegOperand { reg, sub, tied_def, .. }) => {
-                let (kind, tied_kind, number) = match reg {
-                    Reg::Physical(reg) => (Kind::Physical, Kind::WideTiedPhysical, reg.0.into()),
-                    Reg::Virtual(reg) => (Kind::Virtual, Kind::TiedVirtual, reg.0),
-                };
-                let packed = number << 8 | u32::from(sub.0);
-                match tied_def {
-                    None => (kind, packed),
-                    Some(def @ ..256) if kind == Kind::Physical => {
-                        (Kind::TiedPhysical, u32::from(def) << 24 | packed)
-                    }
-                    Some(def) => (tied_kind, spill(u64::from(def) << 32 | u64::from(packed))),
-                }
-            }
-            Operand::Imm(value) => match i32::try_from(value) {
-                Ok(narrow) => (Kind::Imm, narrow as u32),
-                Err(_) => (Kind::WideImm, spill(value as u64)),
-            },
-            Operand::Literal(id) => (Kind::Literal, id.0),
-            Operand::Block(id) => (Kind::Block, id.0),
-            Operand::Frame(id) => (Kind::Frame, id.0),
-            Operand::Symbol(id) => (Kind::Symbol, id.0),
-            Operand::SubRegIndex(index) => (Kind::SubRegIndex, index.0.into()),
-            Operand::Mask(id) => (Kind::Mask, id.0.into()),
-            Operand::CustomMask(id) => (Kind::CustomMask, id.0),
-            Operand::LiveOut(id) => (Kind::LiveOut, id.0),
-            Operand::Metadata(id) => (Kind::Metadata, id.0),
-            Operand::Expression(id) => (Kind::Expression, id.0),
-            Operand::ValueRef(value) if value.number.0 >> 24 == 0 && value.operand >> 8 == 0 => {
-                (Kind::ValueRef, value.number.0 << 8 | value.operand)
-            }
-            Operand::ValueRef(value) => (
-                Kind::WideValueRef,
-                spill(u64::from(value.number.0) << 32 | u64::from(value.operand)),
-            ),
-            Operand::Cfi(id) => (Kind::Cfi, id.0),
-            Operand::Opaque(id) => (Kind::Opaque, id.0),
-        };
-        // A mask counts as a definition, so that the flags column alone shows what an instruction writes.
-        let flags = match operand {
-            Operand::Reg(reg) => reg.flags,
-            Operand::Mask(_) | Operand::CustomMask(_) => RegFlags::DEF,
-            _ => RegFlags::empty(),
-        };
+        let StoredOperand { kind, flags, payload } = StoredOperand::new(operand, &mut self.wide);
         OperandRow { kind, flags, payload }
     }
 

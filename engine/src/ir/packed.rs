@@ -15,7 +15,7 @@ const fn in_every_lane(byte: u8) -> u64 {
 }
 
 /// One row of the operand table.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StoredOperand {
     /// What it is.
     pub kind: OperandKind,

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::block::{BlockRow, BlockRowVec};
 use super::instruction::RowVec;
-use super::{Block, Function, InstRow, Referent, Symbol};
-use crate::table::{Id, Span, ids_in};
+use super::{Block, Function, Inst, InstRow, Referent, Symbol};
+use crate::table::{Id, Span, ids_in, push_if};
 
 /// Few enough to stay in the first-level cache.
 const STAGED_ROWS: usize = 256;
@@ -67,6 +67,15 @@ impl Rewrite {
         new.location.extend_from_slice(&old.location[rows.clone()]);
         new.source_line.extend_from_slice(&old.source_line[rows.clone()]);
         new.extra.extend_from_slice(&old.extra[rows]);
+    }
+
+    /// Keeps a run of the function's instructions, but for those that are marked in `left_out`.
+    #[inline]
+    pub fn keep_except(&mut self, function: &Function, rows: Range<usize>, left_out: &[bool]) {
+        for inst in ids_in::<Inst>(rows) {
+            push_if(&mut self.staged, function.row(inst), !left_out[inst.index()]);
+        }
+        self.flush_if_full();
     }
 
     /// Adds one instruction.

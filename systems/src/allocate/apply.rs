@@ -3,14 +3,15 @@
 use mirecs_engine::debug::{DebugLoc, InstNumber};
 use mirecs_engine::ir::{
     Block, BlockAttributes, Edge, FrameIndex, FrameObject, Function, Inst, ObjectKind, Operand,
-    Reg, RegFlags, RegOperand, Rewrite, SpareOperands,
+    Reg, RegFlags, RegOperand, Rewrite,
 };
 use mirecs_engine::table::{Id, ids_in, refill};
-use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg, Target};
+use mirecs_engine::target::{Opcode, PhysReg};
 use regalloc2::{Allocation, Edit, InstPosition, Output, PReg, ProgPoint};
 
-use super::problem::{NO_INST, Node, Problem, Step, StepId, StepKind};
-use super::registers::{Bank, Class, Registers, Role, Transfer};
+use super::assign::assign_registers;
+use super::problem::{NO_INST, Node, Problem, StepId, StepKind};
+use super::registers::{Bank, Registers, Role, Transfer};
 use crate::expand::Change;
 
 /// A new block on an edge, for the moves that belong to that edge alone.
@@ -28,8 +29,8 @@ pub(super) struct Scratch {
     /// The numbers that name arguments, with their registers.
     pub arguments: Vec<(PhysReg, InstNumber)>,
     rewrite: Rewrite,
-    /// By virtual register.
-    classes: Vec<Option<&'static Class>>,
+    /// By virtual register: the width of its registers.
+    widths: Vec<u8>,
     /// By regalloc2's spill slot.
     slots: Vec<Option<FrameIndex>>,
     /// For each of the problem's parameters, where it is as its block begins.
@@ -44,8 +45,6 @@ pub(super) struct Scratch {
 struct Writer<'a> {
     function: &'a mut Function,
     registers: &'static Registers,
-    target: &'static Target,
-    spare: SpareOperands,
     problem: &'a Problem,
     output: &'a Output,
     scratch: &'a mut Scratch,
@@ -53,8 +52,6 @@ struct Writer<'a> {
     edits: &'a [(ProgPoint, Edit)],
     /// The width of a vector register that holds the widest value.
     vector_bytes: u8,
-    /// Some edges of the current block have blocks of their own.
-    has_detours: bool,
 }
 
 pub(super) fn apply(
@@ -74,25 +71,12 @@ pub(super) fn apply(
     scratch.outlying.clear();
     scratch.rewrite.reserve(function.inst_count() + output.edits.len());
 
-    let classes = function.virtual_registers.drain(..).map(|info| registers.class(info.class?));
-    scratch.classes.clear();
-    scratch.classes.extend(classes);
+    assign_registers(function, problem, output, &mut scratch.widths);
     let has_register =
         registers.sized(PReg::new(0, Bank::Float), problem.vector_bytes) != PhysReg::NONE;
     let vector_bytes = if has_register { problem.vector_bytes } else { 16 };
     let edits = &output.edits[..];
-    let mut writer = Writer {
-        target: function.target(),
-        spare: function.spare_operands(),
-        function,
-        registers,
-        problem,
-        output,
-        scratch,
-        edits,
-        vector_bytes,
-        has_detours: false,
-    };
+    let mut writer = Writer { function, registers, problem, output, scratch, edits, vector_bytes };
     let mut has_unreachable = false;
     for block in ids_in::<Block>(0..block_count) {
         writer.scratch.rewrite.begin(block);
@@ -124,40 +108,35 @@ impl Writer<'_> {
         let edges = &problem.nodes[index + 1..][..edges.count()];
         let count = self.function.block_count();
         let following = if edges.is_empty() { None } else { self.open_detours(node, edges) };
-        self.has_detours = self.function.block_count() != count;
+        let rows = self.function.inst_range(node.block);
+        let steps = &problem.steps[node.steps.range()];
+        let first_mended = match steps[steps.len() - 1].inst {
+            _ if problem.has_last_marks => rows.start,
+            terminator if self.function.block_count() != count => terminator.index(),
+            _ => rows.end,
+        };
+        ids_in(first_mended..rows.end).for_each(|inst| self.mend(inst));
         self.name_values(node);
-        self.seek(StepId(node.steps.start));
 
-        let mut step = StepId(node.steps.start);
-        if problem.steps[step.index()].inst == NO_INST
-            && problem.steps[step.index()].kind == StepKind::Plain
-        {
-            // The arguments' step has no instruction.
-            step = step.next();
+        // The arguments' step has no instruction, and neither has a fall-through.
+        let has_arguments = (steps[0].inst, steps[0].kind) == (NO_INST, StepKind::Plain);
+        let mut kept = rows.start;
+        self.seek(StepId(node.steps.start));
+        while let Some((point, from, to)) = self.next_move(StepId(node.steps.end - 1)) {
+            let served = (point.inst().0 - node.steps.start) as usize;
+            let next = (served + usize::from(point.pos() == InstPosition::After))
+                .max(has_arguments.into());
+            // Moves come after the debug instructions, which then find their values where they were computed.
+            let end = steps[next].inst.index().min(rows.end);
+            self.scratch.rewrite.keep_except(self.function, kept..end, &problem.is_absorbed);
+            kept = end;
+            let served = match steps[served].inst {
+                NO_INST if served != 0 => steps[served - 1].inst,
+                inst => inst,
+            };
+            self.transfer(from, to, self.location(served));
         }
-        // The terminators share a step, and so its places.
-        let (mut location, mut places, mut is_ending) = (DebugLoc::NONE, &[][..], false);
-        for inst in self.function.insts(node.block) {
-            if !self.function.opcode(inst).is_debug() {
-                if !is_ending {
-                    let Step { inst: next, kind, .. } = problem.steps[step.index()];
-                    if next != inst {
-                        continue;
-                    }
-                    // Moves come after the debug instructions, which then find their values where they were computed.
-                    let own = self.function.debug_loc(inst);
-                    self.moves_before(step, location, own);
-                    let first_place = self.output.inst_alloc_offsets[step.index()] as usize;
-                    (location, places) = (own, &self.output.allocs[first_place..]);
-                    (is_ending, step) = (kind != StepKind::Plain, step.next());
-                }
-                self.instruction(inst, &mut places);
-            }
-            self.scratch.rewrite.place(self.function.row(inst));
-        }
-        if !is_ending {
-            self.moves_before(step, location, location);
-        }
+        self.scratch.rewrite.keep_except(self.function, kept..rows.end, &problem.is_absorbed);
 
         for to in edges.iter().filter_map(|edge| edge.edge_to) {
             self.scratch.redirections[to.index()] = None;
@@ -169,9 +148,7 @@ impl Writer<'_> {
 
     /// Gives a block to each edge that has moves. Returns the one that belongs right after `node`.
     fn open_detours(&mut self, node: &Node, edges: &[Node]) -> Option<Detour> {
-        let branch = self.problem.steps[node.steps.end as usize - 1].inst;
-        let location =
-            if branch == NO_INST { DebugLoc::NONE } else { self.function.debug_loc(branch) };
+        let location = self.location(self.problem.steps[node.steps.end as usize - 1].inst);
         let (count, mut following) = (self.function.block_count(), None);
         for edge in edges {
             let step = StepId(edge.steps.start);
@@ -207,7 +184,9 @@ impl Writer<'_> {
     fn detour(&mut self, Detour { block, step, location, .. }: Detour) {
         self.scratch.rewrite.begin(block);
         self.seek(step);
-        self.moves_before(step, location, location);
+        while let Some((_, from, to)) = self.next_move(step) {
+            self.transfer(from, to, location);
+        }
     }
 
     /// Begins a block with a `DBG_PHI` for each numbered PHI or argument.
@@ -237,38 +216,9 @@ impl Writer<'_> {
         }
     }
 
-    /// Gives an instruction its registers, which it takes from the front of `places`.
-    #[inline(always)]
-    fn instruction(&mut self, inst: Inst, places: &mut &[Allocation]) {
-        let (target, opcode) = (self.target, self.function.opcode(inst));
-        let (registers, classes) = (self.registers, &self.scratch.classes[..]);
-        let mut results = [None; 4];
-        self.function.assign_registers(
-            inst,
-            &mut self.spare,
-            #[inline(always)]
-            |index, reg, operand| {
-                let class = classes[reg.index()].expect("posing has checked the class");
-                let preg = if operand.flags & (RegFlags::DEF | RegFlags::UNDEF) == RegFlags::UNDEF {
-                    let info = target.descriptor(opcode).operands().get(index);
-                    let def =
-                        info.and_then(|info| info.tied_to()).or(operand.tied_def.map(usize::from));
-                    undefined_input(class, def, &results)
-                } else {
-                    places.split_off_first().and_then(|place| place.as_reg())
-                };
-                let preg = preg.expect("an operand has a register");
-                if let Some(result) = results.get_mut(index).filter(|_| operand.is_def()) {
-                    *result = Some(preg);
-                }
-                let whole = registers.sized(preg, class.bytes);
-                target.sub_reg(whole, operand.sub).unwrap_or(whole)
-            },
-        );
-        let may_branch = self.has_detours && target.flags(opcode).contains(OpcodeFlags::TERMINATOR);
-        if may_branch || self.problem.has_last_marks {
-            self.mend(inst);
-        }
+    #[inline]
+    fn location(&self, inst: Inst) -> DebugLoc {
+        if inst == NO_INST { DebugLoc::NONE } else { self.function.debug_loc(inst) }
     }
 
     /// Leads a branch to its detours, and clears the `killed` and `dead` that moves may have made false.
@@ -297,19 +247,14 @@ impl Writer<'_> {
         }
     }
 
-    /// Places the moves up to the instruction of `step`. Each has the source location of the instruction that it serves.
+    /// Takes the next move, if it comes before the instruction of `step`.
     #[inline(always)]
-    fn moves_before(&mut self, step: StepId, previous: DebugLoc, next: DebugLoc) {
-        while let Some((&(point, Edit::Move { from, to }), rest)) = self.edits.split_first()
-            && point <= ProgPoint::before(step)
-        {
+    fn next_move(&mut self, step: StepId) -> Option<(ProgPoint, Allocation, Allocation)> {
+        let (&(point, Edit::Move { from, to }), rest) = self.edits.split_first()?;
+        (point <= ProgPoint::before(step)).then(|| {
             self.edits = rest;
-            self.transfer(
-                from,
-                to,
-                if point.pos() == InstPosition::After { previous } else { next },
-            );
-        }
+            (point, from, to)
+        })
     }
 
     #[inline]
@@ -338,18 +283,6 @@ impl Writer<'_> {
         };
         self.scratch.rewrite.place(row.with_location(location));
     }
-}
-
-/// A register for an `undef` input that may be `tied_to` a result. It is the result's if possible, so that `xor` gets one twice.
-#[cold]
-fn undefined_input(
-    class: &Class,
-    tied_to: Option<usize>,
-    results: &[Option<PReg>],
-) -> Option<PReg> {
-    let result = results.get(tied_to.unwrap_or(0)).copied().flatten();
-    let result = result.filter(|&preg| tied_to.is_some() || class.members.contains(preg));
-    result.or_else(|| class.members.iter().next())
 }
 
 /// Gives a stack object to each slot that a move names, in an order that owes nothing to debug instructions.

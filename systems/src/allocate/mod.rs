@@ -5,6 +5,7 @@
 
 mod aarch64;
 mod apply;
+mod assign;
 mod forward;
 mod identities;
 mod pose;

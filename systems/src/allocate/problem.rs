@@ -75,6 +75,16 @@ pub(super) struct Alias {
     pub bytes: u8,
 }
 
+/// A virtual operand, and the constraint that stands for it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mention {
+    pub inst: Inst,
+    pub step: StepId,
+    pub operand: u32,
+    /// Which of the step's constraints.
+    pub rank: u32,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Problem {
     pub nodes: Vec<Node>,
@@ -88,6 +98,11 @@ pub(super) struct Problem {
     pub arguments: Vec<VReg>,
     pub steps: Vec<Step>,
     pub constraints: Vec<Constraint>,
+    pub mentions: Vec<Mention>,
+    /// The virtual operands that are `undef`, and so have no constraint.
+    pub undefined: Vec<(Inst, usize)>,
+    /// By instruction: it is a copy or PHI that needs no code of its own.
+    pub is_absorbed: Vec<bool>,
     pub clobbers: Vec<Clobbers>,
     /// By [`VReg`].
     pub origins: Vec<Origin>,
@@ -112,6 +127,8 @@ impl Problem {
         self.arguments.clear();
         self.steps.clear();
         self.constraints.clear();
+        self.mentions.clear();
+        self.undefined.clear();
         self.clobbers.clear();
         self.origins.clear();
         self.aliases.clear();

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::{Kind, Operand, OperandId, OperandRow, Operands, Reg, RegFlags, RegOperand, VirtReg};
-use crate::ir::{Function, Inst, InstRow};
+use crate::ir::{Function, Inst, InstRow, StoredOperand};
 use crate::table::Id;
 use crate::target::{Opcode, PhysReg, SubRegIndex};
 
@@ -84,28 +84,6 @@ impl Operands {
         self.rows.payload.extend_from_within(rows);
     }
 
-    /// Appends `rows` of another table. Any that is more than a register or a small integer goes
-    /// through `translate`, with its new row.
-    #[inline]
-    fn import(
-        &mut self,
-        from: &Self,
-        rows: Range<usize>,
-        mut translate: impl FnMut(usize, Operand) -> Operand,
-    ) {
-        let (first, (kinds, flags, payloads)) = (self.len(), from.columns());
-        self.rows.kind.extend_from_slice(&kinds[rows.clone()]);
-        self.rows.flags.extend_from_slice(&flags[rows.clone()]);
-        self.rows.payload.extend_from_slice(&payloads[rows.clone()]);
-        for (index, kind) in kinds[rows.clone()].iter().enumerate() {
-            use Kind::{Imm, Metadata, Physical, ValueRef, Virtual};
-            if !matches!(kind, Physical | Virtual | Imm | Metadata | ValueRef) {
-                let operand = translate(first + index, from.get(rows.start + index));
-                self.set(first + index, operand);
-            }
-        }
-    }
-
     /// The integer in a row, if it holds one.
     #[inline(always)]
     pub(in crate::ir) fn imm(&self, row: usize) -> Option<i64> {
@@ -117,14 +95,45 @@ impl Operands {
     }
 }
 
-/// A copy of a function's whole table of operands, for [`Function::assign_registers`] to overwrite.
+/// A function in which no two instructions share operands, so that they can be changed in place.
 /// That is much quicker than giving each instruction new rows.
 #[derive(Debug)]
-pub struct SpareOperands {
-    /// How far on the copy of a row is.
-    distance: usize,
-    /// The rows whose copies have not been given out.
-    unclaimed: Range<usize>,
+pub struct OwnOperands<'a> {
+    first_operands: &'a [OperandId],
+    kinds: &'a mut [Kind],
+    flags: &'a mut [RegFlags],
+    payloads: &'a mut [u32],
+    wide: &'a mut Vec<u64>,
+}
+
+impl OwnOperands<'_> {
+    /// Replaces operand `index` of `inst` with the whole physical register that `choose` gives for it.
+    /// It is then neither `killed` nor `dead`.
+    ///
+    /// # Panics
+    /// Unless it is a virtual register.
+    #[inline(always)]
+    pub fn assign(
+        &mut self,
+        inst: Inst,
+        index: usize,
+        choose: impl FnOnce(VirtReg, SubRegIndex) -> PhysReg,
+    ) {
+        let row = self.first_operands[inst.index()].index() + index;
+        let (kind, payload) = (&mut self.kinds[row], &mut self.payloads[row]);
+        let assigned =
+            |old: u32| u32::from(choose(VirtReg(old >> 8), SubRegIndex(old as u8)).0) << 8;
+        self.flags[row] -= RegFlags::LAST;
+        if *kind == Kind::Virtual {
+            (*kind, *payload) = (Kind::Physical, assigned(*payload));
+            return;
+        }
+        assert_eq!(*kind, Kind::TiedVirtual, "only a virtual register can be assigned");
+        // Copies of a row share its wide payload.
+        let old = self.wide[*payload as usize];
+        (*kind, *payload) = (Kind::WideTiedPhysical, self.wide.len() as u32);
+        self.wide.push(old >> 32 << 32 | u64::from(assigned(old as u32)));
+    }
 }
 
 impl Function {
@@ -152,53 +161,27 @@ impl Function {
         Ok(())
     }
 
-    /// Prepares to change the operands of most instructions, in the order that they were made.
-    pub fn spare_operands(&mut self) -> SpareOperands {
-        let distance = self.operands.len();
-        self.operands.duplicate_long(0..distance);
-        SpareOperands { distance, unclaimed: 0..distance }
-    }
-
-    /// Replaces each virtual register of an instruction with the whole physical one that `choose` gives
-    /// for that operand and its index. It is then neither `killed` nor `dead`.
-    #[inline(always)]
-    pub fn assign_registers(
-        &mut self,
-        inst: Inst,
-        spare: &mut SpareOperands,
-        mut choose: impl FnMut(usize, VirtReg, RegOperand) -> PhysReg,
-    ) {
-        let old = self.operand_rows(inst);
-        let first = if spare.unclaimed.start <= old.start && old.end <= spare.unclaimed.end {
-            spare.unclaimed.start = old.end;
-            old.start + spare.distance
-        } else {
-            self.operands.duplicate(old.clone())
-        };
-        self.insts.first_operand[inst.index()] = OperandId::new(first);
-        let (rows, columns) = (first..first + old.len(), &mut self.operands.rows);
-        let kinds = &mut columns.kind[rows.clone()];
-        let (flags, payloads) =
-            (&mut columns.flags[rows.clone()], &mut columns.payload[rows.clone()]);
-        let mut index = 0;
-        while index < kinds.len() && kinds[index] != Kind::TiedVirtual {
-            if kinds[index] == Kind::Virtual {
-                let operand = virtual_(payloads[index], flags[index]);
-                let reg = choose(index, VirtReg(payloads[index] >> 8), operand);
-                (kinds[index], payloads[index]) = (Kind::Physical, u32::from(reg.0) << 8);
-                flags[index] -= RegFlags::LAST;
+    /// Prepares to change the operands of most instructions. An [`InstRow`] that was taken before may see the changes.
+    pub fn own_operands(&mut self) -> OwnOperands<'_> {
+        // Rows mostly follow the layout, and those cannot overlap. A builder's PHIs have the last.
+        let mut end = 0;
+        let (insts, table) = (&mut self.insts, &mut self.operands);
+        let lists = insts.first_operand.iter_mut().zip(&insts.operand_count);
+        for ((first, &count), &opcode) in lists.zip(&insts.opcode) {
+            let rows = first.index()..first.index() + usize::from(count);
+            if rows.start >= end && opcode != Opcode::PHI {
+                end = rows.end;
+            } else {
+                *first = OperandId::new(table.duplicate(rows));
             }
-            index += 1;
         }
-        // An operand with a `tied-def` of its own is not all in its row.
-        for row in rows.skip(index) {
-            if let Operand::Reg(operand @ RegOperand { reg: Reg::Virtual(reg), .. }) =
-                self.operands.get(row)
-            {
-                let reg = choose(row - first, reg, operand).into();
-                let (sub, flags) = (SubRegIndex::NONE, operand.flags - RegFlags::LAST);
-                self.operands.set(row, Operand::Reg(RegOperand { reg, sub, flags, ..operand }));
-            }
+        let (len, rows) = (table.len(), &mut table.rows);
+        OwnOperands {
+            first_operands: &insts.first_operand,
+            kinds: &mut rows.kind,
+            flags: &mut rows.flags[..len],
+            payloads: &mut rows.payload[..len],
+            wide: &mut table.wide,
         }
     }
 
@@ -225,16 +208,18 @@ impl Function {
         InstRow::new(opcode, first, N as u16)
     }
 
-    /// Adds `rows` of a builder's table to this function's. See [`Operands::import`].
+    /// Fills the empty table of operands with a builder's `rows`, and with the `wide` payloads that they name.
+    pub(crate) fn import_operands(&mut self, rows: &[StoredOperand], wide: &[u64]) {
+        let table = &mut self.operands;
+        table.rows.kind.extend(rows.iter().map(|row| row.kind));
+        table.rows.flags.extend(rows.iter().map(|row| row.flags));
+        table.rows.payload.extend(rows.iter().map(|row| row.payload));
+        table.wide.extend_from_slice(wide);
+    }
+
+    /// Makes an imported row name another block, symbol, expression or directive.
     #[inline]
-    pub(crate) fn import_operands(
-        &mut self,
-        from: &Operands,
-        rows: Range<usize>,
-        mut translate: impl FnMut(&mut Self, usize, Operand) -> Operand,
-    ) {
-        let mut table = std::mem::take(&mut self.operands);
-        table.import(from, rows, |row, operand| translate(self, row, operand));
-        self.operands = table;
+    pub(crate) fn redirect_operand(&mut self, row: usize, id: u32) {
+        self.operands.rows.payload[row] = id;
     }
 }

@@ -96,6 +96,7 @@ pub(super) fn pose(
 ) -> Outcome {
     problem.clear();
     refill(&mut problem.node_of, function.block_count(), None);
+    refill(&mut problem.is_absorbed, function.inst_count(), false);
     refill(&mut scratch.names, function.virtual_registers.len(), VReg::invalid());
     let nothing = Content { value: VReg::invalid(), bytes: 0, has_class: false };
     scratch.contents.resize(RegSet::CAPACITY, nothing);
@@ -170,6 +171,7 @@ impl Poser<'_> {
             let opcode = function.opcode(inst);
             let may_be_shared = opcode <= Opcode::G_PHI && (ending.is_none() || opcode.is_debug());
             if may_be_shared && self.shared_opcode(inst, block)? {
+                self.problem.is_absorbed[inst.index()] = !opcode.is_debug();
                 continue;
             }
             let descriptor = self.target.descriptor(opcode);

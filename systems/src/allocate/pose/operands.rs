@@ -5,7 +5,7 @@ use mirecs_engine::target::{MaskEffect, OpcodeFlags, OperandInfo, PhysReg, SubRe
 use regalloc2::{OperandConstraint, OperandKind, OperandPos, PReg};
 
 use super::{Content, Outcome, Poser, Written, byte_set};
-use crate::allocate::problem::{Clobbers, Constraint, Origin};
+use crate::allocate::problem::{Clobbers, Constraint, Mention, Origin, StepId};
 use crate::allocate::registers::{Bank, Part, RegSet, Role};
 
 /// regalloc2 can tie a result to one of an instruction's first so many registers.
@@ -151,7 +151,7 @@ impl Poser<'_> {
             OperandConstraint::Reg
         };
         let position = if site.is_early() { OperandPos::Early } else { OperandPos::Late };
-        self.problem.constraints.push(Constraint::new(value, place, OperandKind::Def, position));
+        self.constrain(site, Constraint::new(value, place, OperandKind::Def, position));
         self.name(site.inst, reg, class, value)
     }
 
@@ -159,6 +159,7 @@ impl Poser<'_> {
     fn read_virtual(&mut self, site: Site, reg: VirtReg) -> Outcome {
         self.require_low_part(site.inst, site.operand.sub)?;
         if site.operand.flags.contains(RegFlags::UNDEF) {
+            self.problem.undefined.push((site.inst, site.index));
             return self.class_of(site.inst, reg).map(drop);
         }
         let value = self.value_of(site.inst, reg)?;
@@ -169,8 +170,17 @@ impl Poser<'_> {
             }
             None => (OperandConstraint::Reg, self.untied_reads),
         };
-        self.problem.constraints.push(Constraint::new(value, place, OperandKind::Use, position));
+        self.constrain(site, Constraint::new(value, place, OperandKind::Use, position));
         Ok(())
+    }
+
+    #[inline(always)]
+    fn constrain(&mut self, Site { inst, index, first, .. }: Site, constraint: Constraint) {
+        let problem = &mut *self.problem;
+        let (step, rank) =
+            (StepId::new(problem.steps.len()), (problem.constraints.len() - first) as u32);
+        problem.mentions.push(Mention { inst, step, operand: index as u32, rank });
+        problem.constraints.push(constraint);
     }
 
     /// The constraint of the virtual register that operand `def` defines.
