@@ -1,5 +1,9 @@
 //! Source lines, scopes, inlined calls and the declarations of variables.
 
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+
 use super::FunctionBuilder;
 use super::pools::RecordedLocal;
 use crate::debug::{self, DebugLoc, File, Metadata, Node, SourceError, Type};
@@ -60,12 +64,22 @@ impl From<Node> for SourceType {
 pub(super) struct SharedDebug {
     pub file: File,
     scalars: [Option<Node>; SCALARS.len()],
+    /// By the type of the result.
+    signatures: FxHashMap<Node, Node>,
 }
 
 impl SharedDebug {
     pub fn scalar(&mut self, metadata: &mut Metadata, scalar: Scalar) -> Node {
         let add = || metadata.add_type(SCALARS[scalar as usize]).expect("it names no other type");
         *self.scalars[scalar as usize].get_or_insert_with(add)
+    }
+
+    fn signature(&mut self, metadata: &mut Metadata, result: Node) -> Result<Node, SourceError> {
+        let subroutine = Type::Subroutine { result: Some(result), parameters: &[] };
+        Ok(match self.signatures.entry(result) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => *place.insert(metadata.add_type(subroutine)?),
+        })
     }
 }
 
@@ -173,8 +187,8 @@ impl FunctionBuilder<'_> {
     #[track_caller]
     pub fn result_type(&mut self, ty: impl Into<SourceType>) {
         self.scope();
-        let result = Some(self.type_node(ty.into()));
-        let signature = self.metadata.add_type(Type::Subroutine { result, parameters: &[] });
+        let result = self.type_node(ty.into());
+        let signature = self.shared.signature(self.metadata, result);
         let signature = self.described(signature);
         if self.error.is_none() {
             self.metadata.set_signature(self.position.subprogram, signature);
@@ -212,15 +226,21 @@ impl FunctionBuilder<'_> {
         subprogram
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(super) fn current_location(&mut self) -> DebugLoc {
-        let Position { line, column, scope, inlined_at, location, .. } = self.position;
-        if let (DebugLoc::NONE, Some(scope)) = (location, scope) {
-            let location = self.metadata.add_location(line, column, scope, inlined_at);
-            self.position.location = self.described(location);
+        if let (DebugLoc::NONE, Some(scope)) = (self.position.location, self.position.scope) {
+            self.add_location(scope);
         }
         self.position.location
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn add_location(&mut self, scope: Node) {
+        let Position { line, column, inlined_at, .. } = self.position;
+        let location = self.metadata.add_location(line, column, scope, inlined_at);
+        self.position.location = self.described(location);
     }
 
     /// After an error the function has failed, so the default that stands in is never read.

@@ -2,7 +2,8 @@
 
 use std::iter::zip;
 
-use super::live_ins::Exposure;
+use super::forms::Pending;
+use super::live_ins::{Access, Exposure};
 use super::pools::{Definition, Pools};
 use crate::ir::{Function, OperandKind, RegFlags, StoredOperand};
 use crate::table::Span;
@@ -65,7 +66,7 @@ pub(super) struct Fitter<'a> {
     pub block: Span,
     pub exposure: &'a mut Exposure,
     /// Its operands, as the host gave them.
-    pub explicit: &'a [StoredOperand],
+    pub explicit: &'a [Pending],
     pub trailing: &'a [StoredOperand],
     /// By virtual register.
     pub definitions: &'a mut [Definition],
@@ -88,7 +89,8 @@ impl Fitter<'_> {
         {
             return Err(complaint);
         }
-        for (index, (&operand, info)) in zip(self.explicit, infos).enumerate() {
+        for (index, (operand, info)) in zip(self.explicit, infos).enumerate() {
+            let operand = operand.stored();
             let outcome = match index < descriptor.def_count() {
                 true => self.result(operand, info, index),
                 false => self.input(operand, info, start),
@@ -97,7 +99,7 @@ impl Fitter<'_> {
                 return Err(misfit.complaint(self.target, self.opcode, index));
             }
         }
-        self.explicit[infos.len()..].iter().for_each(|&operand| self.push(operand));
+        self.explicit[infos.len()..].iter().for_each(|operand| self.push(operand.stored()));
         if descriptor.flags().contains(OpcodeFlags::CALL) {
             let mask = self.trailing.iter().find(|operand| operand.kind == OperandKind::Mask);
             let payload = mask.map_or_else(|| c_mask(self.triple).0.into(), |mask| mask.payload);
@@ -134,8 +136,8 @@ impl Fitter<'_> {
 
     #[inline(always)]
     fn push_physical(&mut self, reg: PhysReg, flags: RegFlags) {
-        if reg != PhysReg::NONE {
-            self.exposure.note(self.triple, self.target, self.block, reg, flags);
+        if let Some(access) = Access::new(self.triple, reg, flags) {
+            self.exposure.note(self.block, access);
         }
         let (kind, payload) = (OperandKind::Physical, u32::from(reg.0) << 8);
         self.pools.operands.push(StoredOperand { kind, flags, payload });

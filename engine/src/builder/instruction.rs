@@ -1,12 +1,14 @@
 //! Adding instructions.
 
 use super::fit::Fitter;
+use super::forms::{Pending, Shape};
 use super::pools::RecordedInst;
+use super::program::Scratch;
 use super::{FunctionBuilder, Named, Operands, Value};
 use crate::debug::{DebugLoc, InstNumber};
-use crate::ir::{Cfi, CfiKind, InstFlags, Operand, StoredOperand, Str};
+use crate::ir::{Cfi, CfiKind, InstFlags, Operand, OperandKind, Reg, StoredOperand, Str};
 use crate::table::Span;
-use crate::target::{Opcode, PhysReg, RegClass};
+use crate::target::{Opcode, PhysReg, RegClass, SubRegIndex};
 
 /// A register that an instruction has written, for [`FunctionBuilder::assign`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,7 +131,14 @@ impl FunctionBuilder<'_> {
     /// Gives the instruction that is being put together its next explicit operand.
     #[inline(always)]
     pub(super) fn pend(&mut self, operand: Operand) {
-        self.scratch.operands.push(StoredOperand::new(operand, &mut self.scratch.wide));
+        let StoredOperand { kind, flags, payload } =
+            StoredOperand::new(operand, &mut self.scratch.wide);
+        let detail = match operand.as_reg().map(|it| (it.reg, it.sub)) {
+            Some((Reg::Physical(reg), _)) => reg.0,
+            Some((Reg::Virtual(reg), SubRegIndex::NONE)) => self.class(reg).0,
+            _ => Shape::NO_DETAIL,
+        };
+        self.scratch.operands.push(Pending { payload, shape: Shape { kind, flags, detail } });
     }
 
     /// Gives it an operand that follows the explicit ones, wherever the host wrote it.
@@ -163,20 +172,15 @@ impl FunctionBuilder<'_> {
     ) -> InstResult {
         let (row, start) = (self.pools.insts.len() as u32, self.pools.operands.len());
         if let (Some(opcode), None) = (opcode, &self.error) {
-            let fitter = Fitter {
-                triple: self.triple,
-                target: self.target,
-                opcode,
-                block: Span { start: self.pools.blocks.last().copied().unwrap_or(0), end: row },
-                exposure: &mut self.scratch.exposure,
-                explicit: &self.scratch.operands[first..],
-                trailing: &self.scratch.trailing[first_trailing..],
-                definitions: &mut self.scratch.definitions,
-                first_value: self.function.rows.values.start as usize,
-                pools: self.pools,
-            };
-            let outcome = fitter.record();
-            if self.accept(outcome).is_some() {
+            let block = Span { start: self.pools.blocks.last().copied().unwrap_or(0), end: row };
+            let Scratch { operands, trailing, definitions, exposure, forms, .. } =
+                &mut *self.scratch;
+            let explicit = &operands[first..];
+            let is_repeat = trailing.len() == first_trailing
+                && forms.candidate(opcode, explicit).is_some_and(|form| {
+                    form.repeat(explicit, block, self.pools, definitions, exposure)
+                });
+            if is_repeat || self.fit(opcode, block, first, first_trailing) {
                 let location = self.current_location();
                 self.push(opcode, start, location);
             }
@@ -184,5 +188,38 @@ impl FunctionBuilder<'_> {
         self.scratch.operands.truncate(first);
         self.scratch.trailing.truncate(first_trailing);
         InstResult { row, rank: 0 }
+    }
+
+    /// Checks and records the pending operands, and says whether they fit.
+    #[inline(never)]
+    #[track_caller]
+    fn fit(&mut self, opcode: Opcode, block: Span, first: usize, first_trailing: usize) -> bool {
+        let Scratch { operands, trailing, definitions, exposure, forms, .. } = &mut *self.scratch;
+        let (explicit, trailing) = (&operands[first..], &trailing[first_trailing..]);
+        let (triple, target, pools) = (self.triple, self.target, &mut *self.pools);
+        let (start, first_value) = (pools.operands.len(), self.function.rows.values.start as usize);
+        let outcome = Fitter {
+            triple,
+            target,
+            opcode,
+            block,
+            exposure,
+            explicit,
+            trailing,
+            definitions,
+            first_value,
+            pools,
+        }
+        .record();
+        // A part of a value has no class, so it counts as narrowed.
+        let is_narrowed = |operand: &Pending| {
+            operand.shape.kind == OperandKind::Virtual
+                && pools.values[first_value + (operand.payload >> 8) as usize].0
+                    != operand.shape.detail
+        };
+        if outcome.is_ok() && trailing.is_empty() && !explicit.iter().any(is_narrowed) {
+            forms.learn(triple, opcode, explicit, &pools.operands[start..]);
+        }
+        self.accept(outcome).is_some()
     }
 }

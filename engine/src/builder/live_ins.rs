@@ -46,28 +46,37 @@ impl Exposure {
 
     /// Notes an operand of the instruction in row `so_far.end`, whose block begins at `so_far.start`.
     #[inline(always)]
-    pub fn note(
-        &mut self,
-        triple: Triple,
-        target: &Target,
-        so_far: Span,
-        reg: PhysReg,
-        flags: RegFlags,
-    ) {
+    pub fn note(&mut self, so_far: Span, Access { key, is_def }: Access) {
+        let written = &mut self.first_writes[usize::from(key)];
+        if is_def {
+            *written = if *written <= so_far.start { so_far.end + 1 } else { *written };
+        } else if !(so_far.start + 1..=so_far.end).contains(written) {
+            self.end = so_far.end + 1;
+        }
+    }
+}
+
+/// What [`Exposure`] needs to know of an operand.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Access {
+    key: u16,
+    is_def: bool,
+}
+
+impl Access {
+    /// `None` for an operand that has no bearing on live-ins.
+    #[inline]
+    pub fn new(triple: Triple, reg: PhysReg, flags: RegFlags) -> Option<Self> {
+        let (target, is_def) = (triple.target(), flags.contains(RegFlags::DEF));
+        if reg == PhysReg::NONE
+            || !is_def && (flags.contains(RegFlags::UNDEF) || triple.is_reserved(reg))
+        {
+            return None;
+        }
         let key = target
             .reg_part(reg)
             .map_or(target.root_count() + reg.index(), |part| part.root.index());
-        let written = &mut self.first_writes[key];
-        if flags.contains(RegFlags::DEF) {
-            if *written <= so_far.start {
-                *written = so_far.end + 1;
-            }
-        } else if !(so_far.start + 1..=so_far.end).contains(written)
-            && !flags.contains(RegFlags::UNDEF)
-            && !triple.is_reserved(reg)
-        {
-            self.end = so_far.end + 1;
-        }
+        Some(Self { key: key as u16, is_def })
     }
 }
 

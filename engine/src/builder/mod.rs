@@ -24,6 +24,7 @@ mod assign;
 mod calls;
 mod debug;
 mod fit;
+mod forms;
 mod function;
 mod instruction;
 mod live_ins;

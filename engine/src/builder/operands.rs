@@ -1,5 +1,6 @@
 //! What can stand among an instruction's operands.
 
+use super::forms::Pending;
 use super::program::Scratch;
 use super::{FunctionBuilder, Label, Named, Value};
 use crate::ir::{Block, Operand, OperandKind, Reg, RegFlags, RegOperand};
@@ -142,12 +143,14 @@ impl<T: Operands> Operands for Marked<T> {
         self.0.add_to(f);
         let Scratch { operands, trailing, .. } = &mut *f.scratch;
         let mut are_registers = true;
-        for operand in operands[first..].iter_mut().chain(&mut trailing[first_trailing..]) {
-            are_registers &= matches!(operand.kind, OperandKind::Physical | OperandKind::Virtual);
-            operand.flags |= self.1;
-        }
+        let explicit = operands[first..].iter_mut().map(|it| (it.shape.kind, &mut it.shape.flags));
+        let others = trailing[first_trailing..].iter_mut().map(|it| (it.kind, &mut it.flags));
+        explicit.chain(others).for_each(|(kind, flags)| {
+            are_registers &= matches!(kind, OperandKind::Physical | OperandKind::Virtual);
+            *flags |= self.1;
+        });
         if self.1.contains(RegFlags::IMPLICIT) {
-            trailing.extend(operands.drain(first..));
+            trailing.extend(operands.drain(first..).map(Pending::stored));
         }
         if !are_registers {
             f.fail("only a register can be implicit or undefined");

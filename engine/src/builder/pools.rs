@@ -72,7 +72,6 @@ macro_rules! pools {
         #[derive(Clone, Debug, Default)]
         pub(super) struct Pools {
             $($(#[$doc])* pub $name: Vec<$row>,)+
-            pub symbols: Vec<Symbol>,
             /// The labels' numbers in every jump table.
             pub table_entries: Vec<u32>,
             pub constant_words: Vec<u64>,
@@ -100,7 +99,6 @@ macro_rules! pools {
 
             pub fn clear(&mut self) {
                 $(self.$name.clear();)+
-                self.symbols.clear();
                 self.table_entries.clear();
                 self.constant_words.clear();
                 self.cfi.clear();
@@ -123,6 +121,7 @@ pools! {
     wide: u64,
     /// In order, the rows of `operands` whose ids the loader must translate.
     references: u32,
+    symbols: Symbol,
     phis: RecordedPhi,
     phi_inputs: PhiInput,
     objects: FrameObject,
@@ -139,13 +138,20 @@ pools! {
 pub(super) const PLAIN_REFERENCE: (Expression, [Op; 1]) =
     (Expression(1), [Op::with(dw::LLVM_ARG, 0)]);
 
+/// Whether the loader must translate an operand.
+#[inline(always)]
+pub(super) fn is_reference(operand: StoredOperand) -> bool {
+    match operand.kind {
+        OperandKind::Expression => operand.payload != PLAIN_REFERENCE.0.0,
+        kind => matches!(kind, OperandKind::Block | OperandKind::Cfi | OperandKind::Symbol),
+    }
+}
+
 impl Pools {
     /// Appends an operand of any kind.
     #[inline(always)]
     pub fn push_operand(&mut self, operand: StoredOperand) {
-        use OperandKind::{Block, Cfi, Expression, Symbol};
-        let is_plain = (operand.kind, operand.payload) == (Expression, PLAIN_REFERENCE.0.0);
-        if matches!(operand.kind, Block | Cfi | Expression | Symbol) && !is_plain {
+        if is_reference(operand) {
             self.references.push(self.operands.len() as u32);
         }
         self.operands.push(operand);

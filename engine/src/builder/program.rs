@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gimli::DwLang;
 
 use super::debug::{Position, Scalar, SharedDebug};
+use super::forms::{Forms, Pending};
 use super::live_ins::Exposure;
 use super::pools::{Definition, PLAIN_REFERENCE, Pools, RecordedFunction};
 use super::{FunctionBuilder, Loader};
@@ -79,7 +80,7 @@ impl Functions {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Scratch {
     /// The explicit operands of the instructions that are being put together, innermost last.
-    pub operands: Vec<StoredOperand>,
+    pub operands: Vec<Pending>,
     /// The same for their implicit operands and masks.
     pub trailing: Vec<StoredOperand>,
     /// The payloads that are too wide for the function's operands.
@@ -89,6 +90,7 @@ pub(super) struct Scratch {
     /// The constants of the function, whose ids count from 1.
     pub constants: ListInterner<ConstantId, u64>,
     pub exposure: Exposure,
+    pub forms: Forms,
     /// The position at which each open scope was entered.
     pub scopes: Vec<Position>,
 }

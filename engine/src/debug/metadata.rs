@@ -138,6 +138,7 @@ pub struct Metadata {
 
 impl Metadata {
     /// Adds the node that MIR text calls `!number`.
+    #[inline]
     pub fn push(&mut self, number: u32, data: NodeData) -> Node {
         self.variables_by_scope.take();
         self.nodes.push(data);

@@ -1,10 +1,10 @@
 //! One pass over a function for all that its frame depends on.
 
 use mirecs_engine::ir::{
-    Columns, FrameIndex, Function, Inst, Operand, OperandKind, OperandPattern,
+    Columns, FrameIndex, Function, Inst, Operand, OperandKind, OperandPattern, StoredOperand,
 };
 use mirecs_engine::table::Id;
-use mirecs_engine::target::{Opcode, OpcodeFlags};
+use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg, Target};
 
 use super::{Architecture, unsupported};
 use crate::Diagnostic;
@@ -52,7 +52,7 @@ impl Survey {
                     continue;
                 }
                 _ if A::CALL_FRAME.contains(&opcode) => self.call_frame(function, inst),
-                _ => self.instruction::<A>(function, &columns, inst, pointers),
+                _ => self.instruction::<A>(function, target, &columns, inst, pointers),
             };
             outcome.map_err(|what| unsupported(what).at(function, inst))?;
         }
@@ -74,29 +74,47 @@ impl Survey {
     fn instruction<A: Architecture>(
         &mut self,
         function: &Function,
+        target: &Target,
         columns: &Columns,
         inst: Inst,
         pointers: u128,
     ) -> Result<(), String> {
-        let (target, opcode) = (function.target(), columns.opcodes[inst.index()]);
+        let opcode = columns.opcodes[inst.index()];
         let flags = target.flags(opcode);
         let (returns, is_call) =
             (flags.contains(OpcodeFlags::RETURN), flags.contains(OpcodeFlags::CALL));
-        let rows = columns.rows(inst);
-        if rows.len() > OperandPattern::LANES
-            || columns.pattern(rows).indices_of(OperandKind::Frame).next().is_some()
-        {
-            self.addresses::<A>(function, inst, returns)?;
+        let (rows, mut written, mut has_object) = (columns.rows(inst), 0, false);
+        let mut first = rows.start;
+        loop {
+            let pattern = columns.pattern(first..rows.end);
+            for row in pattern.indices_of(OperandKind::Frame).map(|lane| first + lane) {
+                let (operand, object) = (row - rows.start, FrameIndex(columns.row(row).payload));
+                if returns | std::mem::replace(&mut has_object, true)
+                    || !A::is_base(function, columns, inst, operand)
+                {
+                    let name = target.opcode_name(opcode);
+                    return Err(format!("a stack object as operand {operand} of {name}"));
+                }
+                self.tasks.push((inst, Task::Address { operand, object }));
+            }
+            for row in pattern.indices_written().map(|lane| first + lane) {
+                written |= match columns.row(row) {
+                    StoredOperand { kind: OperandKind::Physical, payload, .. } => {
+                        target.written_roots(PhysReg((payload >> 8) as u16))
+                    }
+                    _ => written_by(function, inst, row - rows.start),
+                };
+            }
+            first += OperandPattern::LANES;
+            if first >= rows.end {
+                break;
+            }
         }
         if returns {
             // What a tail call destroys is no longer ours to keep.
             self.tasks.push((inst, Task::Return));
             return Ok(());
         }
-        let written = match function.plain_defs(inst) {
-            Some(defs) => target.roots_of(defs),
-            None => written_by(function, inst),
-        };
         if written & pointers != 0
             && (!is_call || written & target.written_roots(target.frame_pointer()) != 0)
         {
@@ -106,35 +124,17 @@ impl Survey {
         self.has_calls |= is_call;
         Ok(())
     }
-
-    #[inline(always)]
-    fn addresses<A: Architecture>(
-        &mut self,
-        function: &Function,
-        inst: Inst,
-        returns: bool,
-    ) -> Result<(), String> {
-        for (rank, (operand, object)) in function.frame_operands(inst).enumerate() {
-            if returns || rank != 0 || !A::is_base(function, inst, operand) {
-                let name = function.target().opcode_name(function.opcode(inst));
-                return Err(format!("a stack object as operand {operand} of {name}"));
-            }
-            self.tasks.push((inst, Task::Address { operand, object }));
-        }
-        Ok(())
-    }
 }
 
-/// The roots that an instruction's definitions and masks write.
+/// The roots that a definition or mask writes.
 #[inline(never)]
-fn written_by(function: &Function, inst: Inst) -> u128 {
+fn written_by(function: &Function, inst: Inst, index: usize) -> u128 {
     let target = function.target();
-    let roots = |operand| match operand {
-        Operand::Mask(mask) => target.mask_effect(mask).clobbered,
-        Operand::CustomMask(mask) => {
+    match function.operand(inst, index) {
+        Some(Operand::Mask(mask)) => target.mask_effect(mask).clobbered,
+        Some(Operand::CustomMask(mask)) => {
             target.custom_mask_effect(&function.custom_masks[mask]).clobbered
         }
-        other => other.as_physical().map_or(0, |reg| target.written_roots(reg)),
-    };
-    function.writes(inst).map(roots).fold(0, |all, roots| all | roots)
+        other => other.and_then(Operand::as_physical).map_or(0, |reg| target.written_roots(reg)),
+    }
 }

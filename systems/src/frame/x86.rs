@@ -1,7 +1,7 @@
 //! x86-64's prologue, epilogue and frame addresses.
 
 use mirecs_engine::ir::Operand::{self, Imm};
-use mirecs_engine::ir::{CfiKind, Function, Inst};
+use mirecs_engine::ir::{CfiKind, Columns, Function, Inst, OperandKind};
 use mirecs_engine::opcodes;
 use mirecs_engine::target::x86::{RBP, RSP};
 use mirecs_engine::target::{Opcode, PhysReg};
@@ -11,7 +11,7 @@ use super::layout::{Layout, MAX_FRAME_BYTES, RECORD_BYTES};
 use super::writer::Writer;
 
 opcodes!(X86_64:
-    ADJCALLSTACKDOWN64, ADJCALLSTACKUP64, PUSH64r, POP64r, MOV64rr, MOV64mi32, LEA64r,
+    ADJCALLSTACKDOWN64, ADJCALLSTACKUP64, PUSH64r, POP64r, LEAVE64, MOV64rr, MOV64mi32, LEA64r,
     ADD64ri32, SUB64ri32, AND64ri32,
 );
 
@@ -63,14 +63,22 @@ impl Architecture for X86 {
 
     /// The popped registers stay readable in the red zone, so their rules still hold.
     fn leave(out: &mut Writer, layout: &Layout, _: bool) {
-        if layout.realignment.is_some() {
-            let (none, saves) = (Operand::NO_REG, Imm(-i64::from(layout.saved_bytes)));
-            out.emit(LEA64r, &[Operand::def(RSP), Operand::read(RBP), Imm(1), none, saves, none]);
-        } else if layout.local_bytes != 0 {
-            change_stack_pointer(out, ADD64ri32, layout.local_bytes.into());
+        let is_lowered = layout.realignment.is_some() || layout.local_bytes != 0;
+        if is_lowered && layout.saves.is_empty() {
+            out.emit(LEAVE64, &[]);
+        } else {
+            if layout.realignment.is_some() {
+                let (none, saves) = (Operand::NO_REG, Imm(-i64::from(layout.saved_bytes)));
+                out.emit(
+                    LEA64r,
+                    &[Operand::def(RSP), Operand::read(RBP), Imm(1), none, saves, none],
+                );
+            } else if is_lowered {
+                change_stack_pointer(out, ADD64ri32, layout.local_bytes.into());
+            }
+            layout.saves.iter().rev().for_each(|save| out.emit(POP64r, &[Operand::def(save.reg)]));
+            out.emit(POP64r, &[Operand::def(RBP)]);
         }
-        layout.saves.iter().rev().for_each(|save| out.emit(POP64r, &[Operand::def(save.reg)]));
-        out.emit(POP64r, &[Operand::def(RBP)]);
         out.cfi(CfiKind::DefCfa, RSP, 8);
     }
 
@@ -78,13 +86,14 @@ impl Architecture for X86 {
         out.cfi(CfiKind::DefCfa, RBP, RECORD_BYTES);
     }
 
-    #[inline]
-    fn is_base(function: &Function, inst: Inst, index: usize) -> bool {
-        let reach = u64::from(i32::MAX as u32 - 2 * MAX_FRAME_BYTES);
-        let operands = function.operand_list(inst);
-        operands.imm(index + SCALE).is_some()
-            && operands.physical(index + INDEX).is_some()
-            && displacement(function, inst, index).is_some_and(|own| own.unsigned_abs() < reach)
+    #[inline(always)]
+    fn is_base(_: &Function, columns: &Columns, inst: Inst, index: usize) -> bool {
+        let (reach, rows) = (i32::MAX as u32 - 2 * MAX_FRAME_BYTES, columns.rows(inst));
+        let part = |part: usize| columns.row(rows.start + index + part);
+        index + DISPLACEMENT < rows.len()
+            && [SCALE, INDEX, DISPLACEMENT].map(|it| part(it).kind)
+                == [OperandKind::Imm, OperandKind::Physical, OperandKind::Imm]
+            && (part(DISPLACEMENT).payload as i32).unsigned_abs() < reach
     }
 
     #[inline]

@@ -192,8 +192,8 @@ impl Metadata {
     /// Gives a subprogram a [`Type::Subroutine`], in place of any that it had.
     pub(crate) fn set_signature(&mut self, subprogram: Node, signature: Node) {
         let source = self.source_mut();
-        if let Some(&declaration) = source.declaration(subprogram) {
-            source.declare(subprogram, Declaration { ty: Some(signature), ..declaration });
+        if let Some(row) = source.row(subprogram) {
+            source.declarations[row].ty = Some(signature);
         }
     }
 
@@ -224,6 +224,7 @@ impl Metadata {
     }
 
     /// Adds a source location. `inlined_at` is the location of a call, or [`DebugLoc::NONE`].
+    #[inline]
     pub fn add_location(
         &mut self,
         line: u32,
@@ -283,11 +284,13 @@ impl Metadata {
         })
     }
 
+    #[inline]
     fn source_mut(&mut self) -> &mut Source {
         self.source.get_or_init(|| Source { unit: FIRST_UNIT, ..Source::default() });
         self.source.get_mut().expect("it has just been set")
     }
 
+    #[inline(always)]
     fn add(&mut self, data: NodeData, declaration: Declaration) -> Node {
         let node = self.push(self.node_count() as u32, data);
         self.source_mut().declare(node, declaration);
@@ -320,6 +323,7 @@ impl Metadata {
         found.filter(|found| fits(found)).ok_or(SourceError::WrongNode { node, expected })
     }
 
+    #[inline]
     fn check_scope(&self, node: Node) -> Built<()> {
         match self.nodes.get(node.index()) {
             Some(NodeData::Scope(_)) => Ok(()),
@@ -329,7 +333,7 @@ impl Metadata {
 }
 
 fn is_type(tag: DwTag) -> bool {
-    tag == gimli::DW_TAG_typedef
+    matches!(tag, gimli::DW_TAG_base_type | gimli::DW_TAG_typedef)
         || tag != gimli::DW_TAG_subrange_type
             && tag.static_string().is_some_and(|name| name.ends_with("_type"))
 }

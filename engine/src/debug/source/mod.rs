@@ -155,7 +155,12 @@ impl Source {
     /// What `node` declares, if anything.
     #[inline]
     pub fn declaration(&self, node: Node) -> Option<&Declaration> {
-        Some(&self.declarations[self.rows.get(node.index())?.checked_sub(1)? as usize])
+        Some(&self.declarations[self.row(node)?])
+    }
+
+    #[inline]
+    fn row(&self, node: Node) -> Option<usize> {
+        Some(self.rows.get(node.index())?.checked_sub(1)? as usize)
     }
 
     /// The nodes of [`Declaration::elements`] or [`Declaration::templates`].
@@ -186,6 +191,7 @@ impl Source {
     }
 
     /// Sets what `node` declares, in place of anything that it did.
+    #[inline(always)]
     pub(crate) fn declare(&mut self, node: Node, declaration: Declaration) {
         self.declarations.push(declaration);
         self.rows.resize(self.rows.len().max(node.index() + 1), 0);
@@ -228,14 +234,15 @@ impl Metadata {
     pub fn variables_in(&self, scope: Node) -> &[Node] {
         let groups = self.variables_by_scope.get_or_init(|| {
             let nodes = ids_in::<Node>(0..self.node_count());
-            let mut variables: Vec<_> =
-                nodes.filter_map(|node| Some((node, self.variable(node)?))).collect();
-            variables.sort_by_key(|(_, variable)| variable.argument.wrapping_sub(1));
-            let mut groups = Groups::default();
-            let home = |&(node, variable): &(Node, &super::Variable)| {
-                (self.unwrapped_scope(variable.scope).index(), node)
-            };
-            groups.fill(self.node_count(), variables.iter().map(home));
+            let (mut parameters, mut locals) = (Vec::new(), Vec::new());
+            for (node, variable) in nodes.filter_map(|node| Some((node, self.variable(node)?))) {
+                let list = if variable.argument == 0 { &mut locals } else { &mut parameters };
+                list.push((variable.argument, self.unwrapped_scope(variable.scope), node));
+            }
+            parameters.sort_by_key(|&(argument, scope, _)| (scope, argument));
+            let (mut groups, variables) = (Groups::default(), parameters.iter().chain(&locals));
+            groups
+                .fill(self.node_count(), variables.map(|&(_, scope, node)| (scope.index(), node)));
             groups
         });
         &groups[scope.index()]

@@ -173,6 +173,13 @@ pub enum Operator {
     ShiftRight,
 }
 
+impl Operator {
+    /// Whether its operands can change places.
+    pub fn commutes(self) -> bool {
+        matches!(self, Self::Add | Self::Multiply | Self::And | Self::Or | Self::Xor)
+    }
+}
+
 /// What `if` and `while` test.
 #[derive(Clone, Copy, Debug)]
 pub enum Condition<'a> {

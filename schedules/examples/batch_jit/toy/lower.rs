@@ -307,7 +307,11 @@ impl Lowering<'_> {
             Expr::Float(constant) => machine.float(&mut self.f, *constant),
             Expr::Read(_, var) => self.variables[var.0].1,
             Expr::Binary(ty, operator, operands) => {
-                let (a, b) = (self.value(&operands[0]), self.right(&operands[1]));
+                let [a, b] = match operands {
+                    [a @ (Expr::Int(_) | Expr::Float(_)), b] if operator.commutes() => [b, a],
+                    [a, b] => [a, b],
+                };
+                let (a, b) = (self.value(a), self.right(b));
                 match ty {
                     Type::Int => machine.int_binary(&mut self.f, *operator, a, b),
                     Type::Float => machine.float_binary(&mut self.f, *operator, a, b),

@@ -8,7 +8,7 @@ use super::lower::{Machine, Right};
 
 opcodes!(X86_64:
     MOV64ri, MOV64ri32, MOVSDrm_alt, MOVSDto64rr, CVTSI642SDrr, CVTTSD2SI64rr, CMOV64rr, CMOV64rm,
-    ADD64rr, ADD64ri32, SUB64rr, SUB64ri32, IMUL64rr, IMUL64rri32, CQO, IDIV64r,
+    ADC64ri32, ADD64rr, ADD64ri32, SUB64rr, SUB64ri32, IMUL64rr, IMUL64rri32, CQO, IDIV64r,
     AND64rr, AND64ri32, OR64rr, OR64ri32, XOR64rr, XOR64ri32, SHL64rCL, SHL64ri, SAR64rCL, SAR64ri,
     ADDSDrr, SUBSDrr, MULSDrr, DIVSDrr, ADDSDrm, SUBSDrm, MULSDrm, DIVSDrm,
     CMP64rr, CMP64ri32, TEST64rr, UCOMISDrr, UCOMISDrm, CMPSDrri, JCC_1, JMP_1,
@@ -81,13 +81,13 @@ impl Machine for X86 {
         if to == Type::Float {
             return f.value(CVTSI642SDrr, value);
         }
+        let [limit, zero] = [(i64::MAX as f64).to_bits(), 0].map(|bits| in_memory(f, bits));
+        f.inst(UCOMISDrm, (value, limit));
         // The instruction gives the lowest integer for anything out of range.
         let truncated = f.value(CVTTSD2SI64rr, value);
-        let [limit, highest, zero] =
-            [(i64::MAX as f64).to_bits(), i64::MAX as u64, 0].map(|bits| in_memory(f, bits));
-        f.inst(UCOMISDrm, (value, limit));
-        let saturated = f.value(CMOV64rm, (truncated, highest, ABOVE_OR_EQUAL));
-        f.value(CMOV64rm, (saturated, zero, UNORDERED))
+        let ordered = f.value(CMOV64rm, (truncated, zero, UNORDERED));
+        // The carry is clear only from the limit up, where one less wraps to the highest integer.
+        f.value(ADC64ri32, (ordered, -1))
     }
 
     fn int_binary(&self, f: &mut FunctionBuilder, operator: Operator, a: Value, b: Right) -> Value {

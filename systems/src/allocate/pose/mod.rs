@@ -6,8 +6,9 @@
 mod copies;
 mod edges;
 mod operands;
+mod plain;
 
-use mirecs_engine::ir::{Block, Function, Inst, InstFlags, VirtReg};
+use mirecs_engine::ir::{Block, Columns, Function, Inst, InstFlags, VirtReg};
 use mirecs_engine::table::{Id, Span, refill};
 use mirecs_engine::target::{MaskEffect, Opcode, OpcodeFlags, Target};
 use regalloc2::{OperandPos, VReg};
@@ -50,6 +51,7 @@ struct Written {
 pub(super) struct Scratch {
     /// By [`VirtReg`]: its value, once that is defined.
     names: Vec<VReg>,
+    forms: plain::Forms,
     /// By block: how many edges reach it from reachable blocks.
     entries: Vec<u32>,
     /// By block: its first row of the arguments for the PHIs at hand.
@@ -69,6 +71,7 @@ pub(super) struct Scratch {
 
 struct Poser<'a> {
     function: &'a Function,
+    columns: Columns<'a>,
     target: &'static Target,
     registers: &'static Registers,
     algorithm: Algorithm,
@@ -100,12 +103,14 @@ pub(super) fn pose(
     refill(&mut scratch.names, function.virtual_registers.len(), VReg::invalid());
     let nothing = Content { value: VReg::invalid(), bytes: 0, has_class: false };
     scratch.contents.resize(RegSet::CAPACITY, nothing);
+    scratch.forms.prepare(function.triple.arch);
     scratch.fixed.clear();
     scratch.written.clear();
     let (target, registers) = (function.target(), Registers::of(function.triple.arch));
     let (filled, read, has_narrow, last_mask) = Default::default();
     let mut poser = Poser {
         function,
+        columns: function.columns(),
         target,
         registers,
         algorithm,
@@ -167,7 +172,12 @@ impl Poser<'_> {
         // The first terminator, and its first constraint.
         let mut ending = None;
         let mut ends_indirectly = false;
-        for inst in function.insts(block) {
+        let mut rows = function.inst_range(block);
+        loop {
+            if ending.is_none() {
+                rows.start = self.plain_run(rows.clone());
+            }
+            let Some(inst) = rows.next().map(Inst::new) else { break };
             let opcode = function.opcode(inst);
             let may_be_shared = opcode <= Opcode::G_PHI && (ending.is_none() || opcode.is_debug());
             if may_be_shared && self.shared_opcode(inst, block)? {
@@ -259,13 +269,17 @@ impl Poser<'_> {
         }
     }
 
+    #[inline(always)]
+    fn note_class(&mut self, class: &Class) {
+        self.has_narrow |= class.is_narrow;
+        let vector_bytes = if class.bank == Bank::Int { 0 } else { class.value_bytes };
+        self.problem.vector_bytes = self.problem.vector_bytes.max(vector_bytes);
+    }
+
     /// Makes `reg` a name for `value`.
     #[inline]
     fn name(&mut self, inst: Inst, reg: VirtReg, class: &Class, value: VReg) -> Outcome {
-        self.has_narrow |= class.is_narrow;
-        if class.bank != Bank::Int {
-            self.problem.vector_bytes = self.problem.vector_bytes.max(class.value_bytes);
-        }
+        self.note_class(class);
         if std::mem::replace(&mut self.scratch.names[reg.index()], value) != VReg::invalid() {
             return self.not_ssa(inst, format!("%{} has a second definition", reg.0));
         }

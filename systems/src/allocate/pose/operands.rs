@@ -37,7 +37,7 @@ impl Site<'_> {
 
 impl Poser<'_> {
     /// Adds the constraints of an instruction that is a step of its own, and returns that step's `clobbers`.
-    #[inline]
+    #[inline(never)]
     pub(super) fn instruction(
         &mut self,
         inst: Inst,
