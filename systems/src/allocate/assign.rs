@@ -2,7 +2,7 @@
 
 use mirecs_engine::ir::{Function, Inst, Operand, Reg, RegFlags, RegOperand};
 use mirecs_engine::table::Id;
-use mirecs_engine::target::{PhysReg, SubRegIndex};
+use mirecs_engine::target::{PhysReg, SubRegIndex, Target};
 use regalloc2::{Output, PReg};
 
 use super::problem::{Mention, Problem};
@@ -19,17 +19,18 @@ pub(super) fn assign_registers(
     let classes = function.virtual_registers.iter().map(|info| registers.class(info.class?));
     widths.clear();
     widths.extend(classes.map(|class| class.map_or(0, |class| class.bytes)));
-    let spell = |preg: PReg, bytes: u8, sub: SubRegIndex| -> PhysReg {
-        let whole = registers.sized(preg, bytes);
-        if sub == SubRegIndex::NONE { whole } else { target.sub_reg(whole, sub).unwrap_or(whole) }
-    };
 
     // One flat list spares a loop over each instruction's operands, whose end is hard to predict.
     let mut operands = function.own_operands();
     for &Mention { inst, step, operand, rank } in &problem.mentions {
         let place = output.allocs[(output.inst_alloc_offsets[step.index()] + rank) as usize];
         let preg = place.as_reg().expect("an operand has a register");
-        operands.assign(inst, operand as usize, |reg, sub| spell(preg, widths[reg.index()], sub));
+        operands.assign(
+            inst,
+            operand as usize,
+            #[inline(always)]
+            |reg, sub| part(target, registers.sized(preg, widths[reg.index()]), sub),
+        );
     }
     for &(inst, index) in &problem.undefined {
         let Some(Operand::Reg(old @ RegOperand { reg: Reg::Virtual(reg), .. })) =
@@ -41,11 +42,19 @@ pub(super) fn assign_registers(
             function.virtual_registers[reg.index()].class.and_then(|it| registers.class(it));
         let class = class.expect("posing has checked the class");
         let preg = undefined_input(function, inst, index, old, class);
-        let (reg, flags) = (spell(preg, class.bytes, old.sub).into(), old.flags - RegFlags::LAST);
+        let (reg, flags) = (
+            part(target, registers.sized(preg, class.bytes), old.sub).into(),
+            old.flags - RegFlags::LAST,
+        );
         let new = RegOperand { reg, flags, sub: SubRegIndex::NONE, ..old };
         function.set_operands(inst, [(index, Operand::Reg(new))]);
     }
     function.virtual_registers.clear();
+}
+
+#[inline(always)]
+fn part(target: &Target, whole: PhysReg, sub: SubRegIndex) -> PhysReg {
+    if sub == SubRegIndex::NONE { whole } else { target.sub_reg(whole, sub).unwrap_or(whole) }
 }
 
 /// A register for an `undef` input. It is the result's if possible, so that `xor` gets one twice.

@@ -4,6 +4,8 @@
 //! block, and takes every PHI's input through a slot. One walk forwards reads such values where they are,
 //! and drops the moves that nothing then needs. regalloc2's checker judges the result as it would the original.
 
+use std::hint::select_unpredictable;
+
 use mirecs_engine::table::refill;
 use regalloc2::{
     Allocation, Edit, Function, InstPosition, OperandConstraint, OperandKind, OperandPos, Output,
@@ -143,19 +145,34 @@ impl Forwarder<'_> {
 
     #[inline(always)]
     fn step(&mut self, step: &Step, constraints: &[Constraint], places: &mut [Allocation]) {
-        let mut results = RegSet::default();
-        for (index, (constraint, place)) in constraints.iter().zip(places).enumerate() {
-            let Some(preg) = place.as_reg() else { continue };
-            if constraint.kind() == OperandKind::Def {
-                results.insert(preg);
-            } else if self.copies.contains(preg) {
-                *place = Allocation::reg(self.read(preg, takes_any_register(constraints, index)));
-            }
+        let (mut results, mut inputs) = (RegSet::default(), RegSet::default());
+        for (constraint, &place) in constraints.iter().zip(&*places) {
+            // Which kind an operand is, is hard to predict.
+            let preg = PReg::from_index(place.index() % PReg::NUM_INDEX);
+            let bit = u64::from(place == Allocation::reg(preg)) << RegSet::index(preg);
+            let written = select_unpredictable(constraint.kind() == OperandKind::Def, bit, 0);
+            (results.0, inputs.0) = (results.0 | written, inputs.0 | (bit ^ written));
+        }
+        if inputs.0 & self.copies.0 != 0 {
+            self.read_copies(constraints, places);
         }
         if step.clobbers != 0 {
             self.forget();
         }
-        results.iter().for_each(|preg| self.overwrite(preg));
+        self.now += 1;
+        self.copies = self.copies.without(results);
+        results.indices().for_each(|index| self.written[index] = self.now);
+    }
+
+    #[inline(never)]
+    fn read_copies(&mut self, constraints: &[Constraint], places: &mut [Allocation]) {
+        for (index, (constraint, place)) in constraints.iter().zip(places).enumerate() {
+            if let Some(preg) = place.as_reg().filter(|&preg| self.copies.contains(preg))
+                && constraint.kind() == OperandKind::Use
+            {
+                *place = Allocation::reg(self.read(preg, takes_any_register(constraints, index)));
+            }
+        }
     }
 
     fn forget(&mut self) {

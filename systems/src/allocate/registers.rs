@@ -105,11 +105,19 @@ impl RegSet {
         Self(self.0 & !other.0)
     }
 
+    /// The [`Self::index`] of each member.
+    #[inline(always)]
+    pub(super) fn indices(mut self) -> impl Iterator<Item = usize> {
+        std::iter::from_fn(move || {
+            let index = (self.0 != 0).then(|| self.0.trailing_zeros() as usize)?;
+            self.0 &= self.0 - 1;
+            Some(index)
+        })
+    }
+
     #[inline]
     pub(super) fn iter(self) -> impl Iterator<Item = PReg> {
-        let rest = |&bits: &u64| Some(bits & bits.wrapping_sub(1));
-        std::iter::successors(Some(self.0), rest).take_while(|&bits| bits != 0).map(|bits| {
-            let index = bits.trailing_zeros() as usize;
+        self.indices().map(|index| {
             PReg::new(index % BANK_SIZE, if index < BANK_SIZE { Bank::Int } else { Bank::Float })
         })
     }

@@ -1,10 +1,12 @@
 //! One pass over a function for all that its frame depends on.
 
+use std::ops::Range;
+
 use mirecs_engine::ir::{
-    Columns, FrameIndex, Function, Inst, Operand, OperandKind, OperandPattern, StoredOperand,
+    Columns, FrameIndex, Function, Inst, Operand, OperandKind, OperandPattern,
 };
 use mirecs_engine::table::Id;
-use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg, Target};
+use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg};
 
 use super::{Architecture, unsupported};
 use crate::Diagnostic;
@@ -41,9 +43,10 @@ impl Survey {
         (self.written, self.has_calls, self.outgoing_bytes) = (0, false, 0);
         let (target, columns) = (function.target(), function.columns());
         let pointers = target.roots_of([target.stack_pointer(), target.frame_pointer()]);
-        for (inst, &opcode) in function.all_insts().zip(columns.opcodes) {
+        let mut rows = 0..function.inst_count();
+        while let Some(inst) = self.ordinary_run::<A>(function, &columns, &mut rows, pointers) {
+            let opcode = function.opcode(inst);
             let outcome = match opcode {
-                _ if opcode.is_debug() => continue,
                 Opcode::CFI_INSTRUCTION => {
                     Err("a function with unwind directives of its own".into())
                 }
@@ -52,7 +55,7 @@ impl Survey {
                     continue;
                 }
                 _ if A::CALL_FRAME.contains(&opcode) => self.call_frame(function, inst),
-                _ => self.instruction::<A>(function, target, &columns, inst, pointers),
+                _ => self.instruction::<A>(function, &columns, inst, pointers),
             };
             outcome.map_err(|what| unsupported(what).at(function, inst))?;
         }
@@ -69,52 +72,73 @@ impl Survey {
         Ok(())
     }
 
+    /// Surveys the first of `rows`, while they have nothing unusual about them. Returns the one that has.
+    #[inline(never)]
+    fn ordinary_run<A: Architecture>(
+        &mut self,
+        function: &Function,
+        columns: &Columns,
+        rows: &mut Range<usize>,
+        pointers: u128,
+    ) -> Option<Inst> {
+        let target = function.target();
+        rows.map(Inst::new).find(|&inst| {
+            let (opcode, rows) = (columns.opcodes[inst.index()], columns.rows(inst));
+            if opcode <= Opcode::G_PHI {
+                return !opcode.is_debug();
+            } else if target.flags(opcode).intersects(OpcodeFlags::RETURN | OpcodeFlags::CALL)
+                | (rows.len() > OperandPattern::LANES)
+                | A::CALL_FRAME.contains(&opcode)
+            {
+                return true;
+            }
+            let (pattern, mut written) = (columns.pattern(rows.clone()), 0);
+            for def in pattern.indices_written().map(|index| columns.row(rows.start + index)) {
+                if def.kind != OperandKind::Physical {
+                    return true;
+                }
+                written |= target.written_roots(PhysReg((def.payload >> 8) as u16));
+            }
+            if written & pointers != 0 {
+                return true;
+            }
+            self.written |= written;
+            let mut objects = pattern.indices_of(OperandKind::Frame);
+            let Some(operand) = objects.next() else { return false };
+            if objects.next().is_some() || !A::is_base(function, columns, inst, operand) {
+                return true;
+            }
+            let object = FrameIndex(columns.row(rows.start + operand).payload);
+            self.tasks.push((inst, Task::Address { operand, object }));
+            false
+        })
+    }
+
     /// `pointers` are the roots of the stack and frame pointers.
-    #[inline(always)]
     fn instruction<A: Architecture>(
         &mut self,
         function: &Function,
-        target: &Target,
         columns: &Columns,
         inst: Inst,
         pointers: u128,
     ) -> Result<(), String> {
-        let opcode = columns.opcodes[inst.index()];
+        let (target, opcode) = (function.target(), function.opcode(inst));
         let flags = target.flags(opcode);
         let (returns, is_call) =
             (flags.contains(OpcodeFlags::RETURN), flags.contains(OpcodeFlags::CALL));
-        let (rows, mut written, mut has_object) = (columns.rows(inst), 0, false);
-        let mut first = rows.start;
-        loop {
-            let pattern = columns.pattern(first..rows.end);
-            for row in pattern.indices_of(OperandKind::Frame).map(|lane| first + lane) {
-                let (operand, object) = (row - rows.start, FrameIndex(columns.row(row).payload));
-                if returns | std::mem::replace(&mut has_object, true)
-                    || !A::is_base(function, columns, inst, operand)
-                {
-                    let name = target.opcode_name(opcode);
-                    return Err(format!("a stack object as operand {operand} of {name}"));
-                }
-                self.tasks.push((inst, Task::Address { operand, object }));
+        for (rank, (operand, object)) in function.frame_operands(inst).enumerate() {
+            if returns || rank != 0 || !A::is_base(function, columns, inst, operand) {
+                let name = target.opcode_name(opcode);
+                return Err(format!("a stack object as operand {operand} of {name}"));
             }
-            for row in pattern.indices_written().map(|lane| first + lane) {
-                written |= match columns.row(row) {
-                    StoredOperand { kind: OperandKind::Physical, payload, .. } => {
-                        target.written_roots(PhysReg((payload >> 8) as u16))
-                    }
-                    _ => written_by(function, inst, row - rows.start),
-                };
-            }
-            first += OperandPattern::LANES;
-            if first >= rows.end {
-                break;
-            }
+            self.tasks.push((inst, Task::Address { operand, object }));
         }
         if returns {
             // What a tail call destroys is no longer ours to keep.
             self.tasks.push((inst, Task::Return));
             return Ok(());
         }
+        let written = written_by(function, inst);
         if written & pointers != 0
             && (!is_call || written & target.written_roots(target.frame_pointer()) != 0)
         {
@@ -126,15 +150,15 @@ impl Survey {
     }
 }
 
-/// The roots that a definition or mask writes.
-#[inline(never)]
-fn written_by(function: &Function, inst: Inst, index: usize) -> u128 {
+/// The roots that an instruction's definitions and masks write.
+fn written_by(function: &Function, inst: Inst) -> u128 {
     let target = function.target();
-    match function.operand(inst, index) {
-        Some(Operand::Mask(mask)) => target.mask_effect(mask).clobbered,
-        Some(Operand::CustomMask(mask)) => {
+    let roots = |operand| match operand {
+        Operand::Mask(mask) => target.mask_effect(mask).clobbered,
+        Operand::CustomMask(mask) => {
             target.custom_mask_effect(&function.custom_masks[mask]).clobbered
         }
-        other => other.and_then(Operand::as_physical).map_or(0, |reg| target.written_roots(reg)),
-    }
+        other => other.as_physical().map_or(0, |reg| target.written_roots(reg)),
+    };
+    function.writes(inst).map(roots).fold(0, |all, roots| all | roots)
 }

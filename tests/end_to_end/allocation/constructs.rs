@@ -166,7 +166,8 @@ fn special_operands_get_registers_that_fit() {
         let registers =
             [0, 1, 2].map(|at| function.operand(find("XOR32rr").unwrap(), at)?.as_physical());
         assert_eq!(registers, [registers[0]; 3]);
-        assert!(find("POP64r").is_some() && find("POP64r") < find("TAILJMPr64"));
+        let epilogue = find("POP64r").or(find("LEAVE64"));
+        assert!(epilogue.is_some() && epilogue < find("TAILJMPr64"));
     }
 }
 

@@ -121,18 +121,20 @@ impl OwnOperands<'_> {
     ) {
         let row = self.first_operands[inst.index()].index() + index;
         let (kind, payload) = (&mut self.kinds[row], &mut self.payloads[row]);
-        let assigned =
-            |old: u32| u32::from(choose(VirtReg(old >> 8), SubRegIndex(old as u8)).0) << 8;
+        assert!(
+            matches!(kind, Kind::Virtual | Kind::TiedVirtual),
+            "only a virtual register can be assigned"
+        );
+        let is_tied = *kind == Kind::TiedVirtual;
+        let old = if is_tied { self.wide[*payload as usize] } else { (*payload).into() };
+        let new = u32::from(choose(VirtReg(old as u32 >> 8), SubRegIndex(old as u8)).0) << 8;
         self.flags[row] -= RegFlags::LAST;
-        if *kind == Kind::Virtual {
-            (*kind, *payload) = (Kind::Physical, assigned(*payload));
-            return;
+        (*kind, *payload) = (Kind::Physical, new);
+        if is_tied {
+            // Copies of a row share its wide payload.
+            (*kind, *payload) = (Kind::WideTiedPhysical, self.wide.len() as u32);
+            self.wide.push(old >> 32 << 32 | u64::from(new));
         }
-        assert_eq!(*kind, Kind::TiedVirtual, "only a virtual register can be assigned");
-        // Copies of a row share its wide payload.
-        let old = self.wide[*payload as usize];
-        (*kind, *payload) = (Kind::WideTiedPhysical, self.wide.len() as u32);
-        self.wide.push(old >> 32 << 32 | u64::from(assigned(old as u32)));
     }
 }
 

@@ -40,11 +40,8 @@ pub(super) fn walk(
         for (inst, (&[offset, next], (&opcode, &loc))) in
             zip(function.insts(block), zip(extents, facts))
         {
-            if offset == next {
-                continue;
-            }
-            let (flags, is_same) = (target.flags(opcode), loc == last_loc && !starts_block);
-            if is_same && !flags.contains(OpcodeFlags::CALL) {
+            let (flags, is_same) = (target.flags(opcode), (loc == last_loc) & !starts_block);
+            if (offset == next) | (is_same & !flags.contains(OpcodeFlags::CALL)) {
                 continue;
             }
             if flags.contains(OpcodeFlags::META) || offset == code.end(inst) {

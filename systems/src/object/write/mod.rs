@@ -2,6 +2,7 @@
 
 mod elf;
 mod image;
+mod lines;
 mod relocatable;
 mod shared;
 mod tables;

@@ -1,21 +1,16 @@
-//! The line table and the unwind table, which gimli encodes.
+//! The unwind table, which gimli encodes.
 
 use std::ops::Range;
 
 use gimli::write::{
-    CallFrameInstruction, CommonInformationEntry, DebugLine, EhFrame, FileId,
-    FrameDescriptionEntry, FrameTable, LineProgram, LineString,
+    CallFrameInstruction, CommonInformationEntry, EhFrame, FrameDescriptionEntry, FrameTable,
 };
-use gimli::{Encoding, Format, LineEncoding, Register};
-use mirecs_engine::debug::{File, Source};
-use mirecs_engine::table::Id;
+use gimli::{Encoding, Format, Register};
 use mirecs_engine::target::Arch;
-use rustc_hash::FxHashMap;
 
 use super::elf::{Kind, Section, Table};
 use crate::object::describe::entry_cfa;
-use crate::object::entries::up_to_zero;
-use crate::object::{INDIRECT_POINTER, LineRow, ObjectError};
+use crate::object::{INDIRECT_POINTER, ObjectError};
 
 pub(super) const ENCODING: Encoding =
     Encoding { format: Format::Dwarf32, version: 5, address_size: 8 };
@@ -41,74 +36,6 @@ pub(super) struct Frame<'a> {
     pub code: Range<u32>,
     pub directives: &'a [(u32, CallFrameInstruction)],
     pub catching: Option<Catching>,
-}
-
-/// The directory and name of a file, or a name for one that is unknown.
-pub(super) fn path(source: &Source, file: File) -> [&str; 2] {
-    source.path(file).filter(|[_, name]| !name.is_empty()).unwrap_or(["", "<unknown>"])
-}
-
-/// A line table, which lists only the files that are asked for.
-pub(super) struct Lines<'a> {
-    source: &'a Source,
-    program: LineProgram,
-    /// For each [`File`], its id and its index in the table.
-    files: Vec<Option<(FileId, usize)>>,
-    indices: FxHashMap<FileId, usize>,
-}
-
-impl<'a> Lines<'a> {
-    pub fn new(source: &'a Source) -> Self {
-        let [directory, name] = path(source, source.unit.file).map(string);
-        let program =
-            LineProgram::new(ENCODING, LineEncoding::default(), directory, None, name, None);
-        let indices = program.files().map(|(id, ..)| (id, 0)).collect();
-        Self { source, program, files: vec![None; source.files().len() + 1], indices }
-    }
-
-    #[inline]
-    fn file(&mut self, file: File) -> (FileId, usize) {
-        *self.files[file.index()].get_or_insert_with(|| {
-            let [directory, name] = path(self.source, file);
-            let directory = match directory {
-                "" => self.program.default_directory(),
-                _ => self.program.add_directory(string(directory)),
-            };
-            let (id, count) =
-                (self.program.add_file(string(name), directory, None), self.indices.len());
-            (id, *self.indices.entry(id).or_insert(count))
-        })
-    }
-
-    #[inline]
-    pub fn file_index(&mut self, file: File) -> Result<u16, ObjectError> {
-        self.file(file).1.try_into().or(Err(ObjectError::TooLarge("65,536 source files")))
-    }
-
-    pub fn add(&mut self, code: Range<u32>, rows: &[LineRow]) {
-        self.program.begin_sequence(Some(Kind::Code.address(code.start)));
-        for row in rows {
-            let (file, _) = self.file(row.file);
-            let next = self.program.row();
-            (next.address_offset, next.file) = (row.offset.into(), file);
-            (next.line, next.column) = (row.line.into(), row.column.into());
-            (next.is_statement, next.prologue_end) = (row.is_statement, row.ends_prologue);
-            self.program.generate_row();
-        }
-        self.program.end_sequence(code.len() as u64);
-    }
-
-    pub fn write(self) -> Result<Section, ObjectError> {
-        let mut table = DebugLine(Table::default());
-        self.program
-            .write(&mut table, ENCODING, &mut Default::default(), &mut Default::default())
-            .map_err(ObjectError::Dwarf)?;
-        Ok(table.0.into())
-    }
-}
-
-fn string(text: &str) -> LineString {
-    LineString::String(up_to_zero(text).to_vec())
 }
 
 /// Makes `.eh_frame`.

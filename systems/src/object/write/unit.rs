@@ -5,13 +5,14 @@ use std::ops::Range;
 use gimli::write::CallFrameInstruction;
 use mirecs_engine::debug::{Metadata, Source};
 use mirecs_engine::ir::{Str, Strings};
-use mirecs_engine::table::{Id, Span, refill};
+use mirecs_engine::table::{Id, Span};
 use mirecs_engine::target::Arch;
 use rustc_hash::FxHashMap;
 
 use super::elf::{Contents, Kind, Referent, Relocation, Section};
+use super::lines::{self, Lines};
 use super::shared::Shared;
-use super::tables::{self, Addressing, Catching, ENCODING, Frame, Lines};
+use super::tables::{self, Addressing, Catching, ENCODING, Frame};
 use crate::encode::RelocationKind;
 use crate::object::entries::{
     Attribute, Blank, Numbers, Patched, Sections, Shape, two_byte_number,
@@ -27,7 +28,8 @@ const ABBREVIATION_CODES: Range<usize> = 1 << 7..1 << 14;
 
 #[derive(Debug)]
 struct Function {
-    name: Str,
+    /// Bytes of [`Unit::symbols`].
+    name: Span,
     code: Range<u32>,
     /// Where its entry is among the functions' entries.
     entry: u32,
@@ -43,10 +45,13 @@ pub(super) struct Unit {
     sections: Sections,
     lines: Vec<LineRow>,
     unwinding: Vec<(u32, CallFrameInstruction)>,
-    /// The symbols of functions and callees.
+    /// The symbols of functions and callees, end to end. They are interned all at once, while their table is in the cache.
+    symbols: String,
+    /// Bytes of `symbols`. A [`Blank::Callee`] is a row of this.
+    callees: Vec<Span>,
+    /// For each of `callees`, where its entry is in the unit.
+    callee_entries: Vec<u32>,
     names: Strings,
-    /// For each of `names`, where its entry is in the unit, or 0.
-    named_entries: Vec<u32>,
     /// All that comes before the first function's entry.
     head: Patched,
     shared: Shared,
@@ -59,7 +64,8 @@ impl Unit {
         self.sections.all_mut().into_iter().for_each(Patched::clear);
         self.lines.clear();
         self.unwinding.clear();
-        self.names.clear();
+        self.symbols.clear();
+        self.callees.clear();
     }
 
     pub fn add(
@@ -80,7 +86,8 @@ impl Unit {
                     Blank::LocationList(list) => Blank::LocationList(locations.wrapping_add(list)),
                     Blank::RangeList(list) => Blank::RangeList(ranges.wrapping_add(list)),
                     Blank::Callee(name) => {
-                        Blank::Callee(self.names.intern(&description.symbols[name]))
+                        self.callees.push(append(&mut self.symbols, &description.symbols[name]));
+                        Blank::Callee(Str::new(self.callees.len() - 1))
                     }
                     other => other,
                 };
@@ -88,7 +95,7 @@ impl Unit {
             }));
         }
         self.functions.push(Function {
-            name: self.names.intern(name),
+            name: append(&mut self.symbols, name),
             code: start..start + description.code_bytes,
             entry,
             catching,
@@ -99,7 +106,9 @@ impl Unit {
 
     /// The name and place of each function.
     pub fn functions(&self) -> impl Iterator<Item = (&str, Range<u32>)> {
-        self.functions.iter().map(|function| (&self.names[function.name], function.code.clone()))
+        self.functions
+            .iter()
+            .map(|function| (&self.symbols[function.name.range()], function.code.clone()))
     }
 
     /// Where the last code ends.
@@ -140,8 +149,8 @@ impl Unit {
         let line_table_field = self.write_head(metadata, source);
 
         self.codes.clear();
-        let (shared, named_entries) = (&self.shared, &self.named_entries[..]);
-        let mut filler = Filler { lines, shared, named_entries, codes: &mut self.codes };
+        let (shared, callee_entries) = (&self.shared, &self.callee_entries[..]);
+        let mut filler = Filler { lines, shared, callee_entries, codes: &mut self.codes };
         let entries = &mut contents[Kind::Entries];
         for (offset, kind) in
             [(ABBREVIATIONS_FIELD, Kind::Abbreviations), (line_table_field, Kind::Lines)]
@@ -166,6 +175,7 @@ impl Unit {
             }
         }
         contents[Kind::Lines] = filler.lines.write()?;
+        set_length(&mut contents[Kind::Lines]);
         write_abbreviations(&self.codes, &mut contents[Kind::Abbreviations].bytes);
         Ok(())
     }
@@ -177,7 +187,7 @@ impl Unit {
         head.clear();
         start_header(&mut head.bytes);
         head.bytes.extend([gimli::DW_UT_compile.0, ENCODING.address_size, 0, 0, 0, 0]);
-        let [directory, name] = tables::path(source, source.unit.file);
+        let [directory, name] = lines::path(source, source.unit.file);
         let mut unit = head.entry(gimli::DW_TAG_compile_unit);
         unit.text(Attribute::Name, name);
         // Debuggers work around the faults of the compilers that they know by the start of this.
@@ -198,34 +208,53 @@ impl Unit {
         unit.open();
         self.shared.write(metadata, source, &self.sections.entries, head);
 
-        // A callee that has no entry of its own gets one that only names it.
-        let is_named = |name: &Str| self.names.has(*name);
-        let names = (0..).map(Str).take_while(is_named);
-        let mut entries = std::mem::take(&mut self.named_entries);
-        refill(&mut entries, names.clone().count(), 0);
-        self.described().for_each(|function| entries[function.name.index()] = u32::MAX);
-        for (name, entry) in names.zip(&mut entries).skip(1).filter(|(_, entry)| **entry == 0) {
-            *entry = self.head.here();
-            let mut declaration = self.head.entry(gimli::DW_TAG_subprogram);
-            declaration.text(Attribute::Name, &self.names[name]);
-            declaration.text(Attribute::LinkageName, &self.names[name]);
-            declaration.flag(Attribute::IsDeclaration, true);
-            declaration.flag(Attribute::IsExternal, true);
-            declaration.end();
-        }
-        for function in self.described() {
-            entries[function.name.index()] = self.head.here() + function.entry;
-        }
-        self.named_entries = entries;
+        self.name_callees();
         line_table_field
     }
+
+    /// Fills `callee_entries`. A callee that has no entry of its own gets one that only names it, at the end of the head.
+    fn name_callees(&mut self) {
+        let Self { functions, symbols, callees, callee_entries, names, head, .. } = self;
+        names.clear();
+        // By name: where its entry is, and whether that counts from the end of the head.
+        let mut entries = vec![(0, false)];
+        for function in functions.iter().filter(|function| !function.lines.is_empty()) {
+            let name = names.intern(&symbols[function.name.range()]).index();
+            entries.resize(entries.len().max(name + 1), (0, false));
+            entries[name] = (function.entry, true);
+        }
+        callee_entries.clear();
+        for text in callees.iter().map(|callee| &symbols[callee.range()]) {
+            let name = names.intern(text);
+            callee_entries.push(name.0);
+            if name.index() == entries.len() {
+                entries.push((head.here(), false));
+                let mut declaration = head.entry(gimli::DW_TAG_subprogram);
+                declaration.text(Attribute::Name, text);
+                declaration.text(Attribute::LinkageName, text);
+                declaration.flag(Attribute::IsDeclaration, true);
+                declaration.flag(Attribute::IsExternal, true);
+                declaration.end();
+            }
+        }
+        for entry in callee_entries {
+            let (offset, follows_head) = entries[*entry as usize];
+            *entry = offset + if follows_head { head.here() } else { 0 };
+        }
+    }
+}
+
+fn append(symbols: &mut String, name: &str) -> Span {
+    let start = symbols.len() as u32;
+    symbols.push_str(name);
+    Span { start, end: symbols.len() as u32 }
 }
 
 /// Knows what belongs in every blank.
 struct Filler<'a> {
     lines: Lines<'a>,
     shared: &'a Shared,
-    named_entries: &'a [u32],
+    callee_entries: &'a [u32],
     codes: &'a mut FxHashMap<Shape, u16>,
 }
 
@@ -248,7 +277,7 @@ impl Filler<'_> {
                 }
                 Blank::File(file) => fill(&self.lines.file_index(file)?.to_le_bytes()),
                 Blank::Node(node) => fill(&self.shared.entry(node).to_le_bytes()),
-                Blank::Callee(name) => fill(&self.named_entries[name.index()].to_le_bytes()),
+                Blank::Callee(name) => fill(&self.callee_entries[name.index()].to_le_bytes()),
                 Blank::Address(code) => relocations.push(Relocation {
                     kind: RelocationKind::Absolute64,
                     ..section_offset(offset, Kind::Code, code)
