@@ -63,12 +63,6 @@ impl OperandPattern {
         Self { kinds: kinds | unused, flags: flags & !(unused | VARYING) }
     }
 
-    /// The indices of the operands that define a register, or are a mask.
-    #[inline(always)]
-    pub fn indices_written(self) -> impl Iterator<Item = usize> {
-        lanes(self.flags & in_every_lane(RegFlags::DEF.bits()))
-    }
-
     /// The indices of the operands of this kind.
     #[inline(always)]
     pub fn indices_of(self, kind: OperandKind) -> impl Iterator<Item = usize> {

@@ -1,7 +1,7 @@
 //! AArch64's prologue, epilogue and frame addresses.
 
 use mirecs_engine::ir::Operand::{self, Imm};
-use mirecs_engine::ir::{CfiKind, Columns, Function, Inst, RegFlags};
+use mirecs_engine::ir::{CfiKind, Function, Inst, RegFlags};
 use mirecs_engine::target::aarch64::encoding::{Field, form};
 use mirecs_engine::target::aarch64::{FP, LR, SP};
 use mirecs_engine::target::{Opcode, PhysReg, RegClass, Target};
@@ -130,7 +130,7 @@ impl Architecture for AArch64 {
     }
 
     #[inline]
-    fn is_base(function: &Function, _: &Columns, inst: Inst, index: usize) -> bool {
+    fn is_base(function: &Function, inst: Inst, index: usize) -> bool {
         let info = Target::AARCH64.descriptor(function.opcode(inst)).operands().get(index);
         let class = info.filter(|info| info.tied_to().is_none()).and_then(|info| info.class());
         class.is_some_and(|class| Target::AARCH64.class_contains(class, SCRATCH))

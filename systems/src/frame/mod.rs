@@ -10,7 +10,7 @@ mod x86;
 use bevy_ecs::prelude::*;
 use mirecs_engine::debug::DebugLoc;
 use mirecs_engine::ir::{
-    Block, Columns, FrameIndex, Function, Inst, InstFlags, MemoryAccess, MemoryFlags, MemoryTarget,
+    Block, FrameIndex, Function, Inst, InstFlags, MemoryAccess, MemoryFlags, MemoryTarget,
     ObjectKind, Operand, Rewrite,
 };
 use mirecs_engine::table::Id;
@@ -46,7 +46,7 @@ trait Architecture {
     /// Tells unwinders that the code after a return still has the frame.
     fn resume(out: &mut Writer);
     /// Whether operand `index` of `inst` is the base of an address that [`Self::address`] can complete.
-    fn is_base(function: &Function, columns: &Columns, inst: Inst, index: usize) -> bool;
+    fn is_base(function: &Function, inst: Inst, index: usize) -> bool;
     /// Whether that address can take `offset` more.
     fn reaches(_: &Function, _: Inst, _index: usize, _offset: i64) -> bool {
         true

@@ -1,12 +1,10 @@
 //! One pass over a function for all that its frame depends on.
 
-use std::ops::Range;
-
 use mirecs_engine::ir::{
     Columns, FrameIndex, Function, Inst, Operand, OperandKind, OperandPattern,
 };
 use mirecs_engine::table::Id;
-use mirecs_engine::target::{Opcode, OpcodeFlags, PhysReg};
+use mirecs_engine::target::{Opcode, OpcodeFlags};
 
 use super::{Architecture, unsupported};
 use crate::Diagnostic;
@@ -43,10 +41,9 @@ impl Survey {
         (self.written, self.has_calls, self.outgoing_bytes) = (0, false, 0);
         let (target, columns) = (function.target(), function.columns());
         let pointers = target.roots_of([target.stack_pointer(), target.frame_pointer()]);
-        let mut rows = 0..function.inst_count();
-        while let Some(inst) = self.ordinary_run::<A>(function, &columns, &mut rows, pointers) {
-            let opcode = function.opcode(inst);
+        for (inst, &opcode) in function.all_insts().zip(columns.opcodes) {
             let outcome = match opcode {
+                _ if opcode.is_debug() => continue,
                 Opcode::CFI_INSTRUCTION => {
                     Err("a function with unwind directives of its own".into())
                 }
@@ -72,49 +69,8 @@ impl Survey {
         Ok(())
     }
 
-    /// Surveys the first of `rows`, while they have nothing unusual about them. Returns the one that has.
-    #[inline(never)]
-    fn ordinary_run<A: Architecture>(
-        &mut self,
-        function: &Function,
-        columns: &Columns,
-        rows: &mut Range<usize>,
-        pointers: u128,
-    ) -> Option<Inst> {
-        let target = function.target();
-        rows.map(Inst::new).find(|&inst| {
-            let (opcode, rows) = (columns.opcodes[inst.index()], columns.rows(inst));
-            if opcode <= Opcode::G_PHI {
-                return !opcode.is_debug();
-            } else if target.flags(opcode).intersects(OpcodeFlags::RETURN | OpcodeFlags::CALL)
-                | (rows.len() > OperandPattern::LANES)
-                | A::CALL_FRAME.contains(&opcode)
-            {
-                return true;
-            }
-            let (pattern, mut written) = (columns.pattern(rows.clone()), 0);
-            for def in pattern.indices_written().map(|index| columns.row(rows.start + index)) {
-                if def.kind != OperandKind::Physical {
-                    return true;
-                }
-                written |= target.written_roots(PhysReg((def.payload >> 8) as u16));
-            }
-            if written & pointers != 0 {
-                return true;
-            }
-            self.written |= written;
-            let mut objects = pattern.indices_of(OperandKind::Frame);
-            let Some(operand) = objects.next() else { return false };
-            if objects.next().is_some() || !A::is_base(function, columns, inst, operand) {
-                return true;
-            }
-            let object = FrameIndex(columns.row(rows.start + operand).payload);
-            self.tasks.push((inst, Task::Address { operand, object }));
-            false
-        })
-    }
-
     /// `pointers` are the roots of the stack and frame pointers.
+    #[inline(always)]
     fn instruction<A: Architecture>(
         &mut self,
         function: &Function,
@@ -122,23 +78,25 @@ impl Survey {
         inst: Inst,
         pointers: u128,
     ) -> Result<(), String> {
-        let (target, opcode) = (function.target(), function.opcode(inst));
+        let (target, opcode) = (function.target(), columns.opcodes[inst.index()]);
         let flags = target.flags(opcode);
         let (returns, is_call) =
             (flags.contains(OpcodeFlags::RETURN), flags.contains(OpcodeFlags::CALL));
-        for (rank, (operand, object)) in function.frame_operands(inst).enumerate() {
-            if returns || rank != 0 || !A::is_base(function, columns, inst, operand) {
-                let name = target.opcode_name(opcode);
-                return Err(format!("a stack object as operand {operand} of {name}"));
-            }
-            self.tasks.push((inst, Task::Address { operand, object }));
+        let rows = columns.rows(inst);
+        if rows.len() > OperandPattern::LANES
+            || columns.pattern(rows).indices_of(OperandKind::Frame).next().is_some()
+        {
+            self.addresses::<A>(function, inst, returns)?;
         }
         if returns {
             // What a tail call destroys is no longer ours to keep.
             self.tasks.push((inst, Task::Return));
             return Ok(());
         }
-        let written = written_by(function, inst);
+        let written = match function.plain_defs(inst) {
+            Some(defs) => target.roots_of(defs),
+            None => written_by(function, inst),
+        };
         if written & pointers != 0
             && (!is_call || written & target.written_roots(target.frame_pointer()) != 0)
         {
@@ -148,9 +106,27 @@ impl Survey {
         self.has_calls |= is_call;
         Ok(())
     }
+
+    #[inline(always)]
+    fn addresses<A: Architecture>(
+        &mut self,
+        function: &Function,
+        inst: Inst,
+        returns: bool,
+    ) -> Result<(), String> {
+        for (rank, (operand, object)) in function.frame_operands(inst).enumerate() {
+            if returns || rank != 0 || !A::is_base(function, inst, operand) {
+                let name = function.target().opcode_name(function.opcode(inst));
+                return Err(format!("a stack object as operand {operand} of {name}"));
+            }
+            self.tasks.push((inst, Task::Address { operand, object }));
+        }
+        Ok(())
+    }
 }
 
 /// The roots that an instruction's definitions and masks write.
+#[inline(never)]
 fn written_by(function: &Function, inst: Inst) -> u128 {
     let target = function.target();
     let roots = |operand| match operand {

@@ -1,7 +1,7 @@
 //! x86-64's prologue, epilogue and frame addresses.
 
 use mirecs_engine::ir::Operand::{self, Imm};
-use mirecs_engine::ir::{CfiKind, Columns, Function, Inst, OperandKind};
+use mirecs_engine::ir::{CfiKind, Function, Inst};
 use mirecs_engine::opcodes;
 use mirecs_engine::target::x86::{RBP, RSP};
 use mirecs_engine::target::{Opcode, PhysReg};
@@ -86,14 +86,13 @@ impl Architecture for X86 {
         out.cfi(CfiKind::DefCfa, RBP, RECORD_BYTES);
     }
 
-    #[inline(always)]
-    fn is_base(_: &Function, columns: &Columns, inst: Inst, index: usize) -> bool {
-        let (reach, rows) = (i32::MAX as u32 - 2 * MAX_FRAME_BYTES, columns.rows(inst));
-        let part = |part: usize| columns.row(rows.start + index + part);
-        index + DISPLACEMENT < rows.len()
-            && [SCALE, INDEX, DISPLACEMENT].map(|it| part(it).kind)
-                == [OperandKind::Imm, OperandKind::Physical, OperandKind::Imm]
-            && (part(DISPLACEMENT).payload as i32).unsigned_abs() < reach
+    #[inline]
+    fn is_base(function: &Function, inst: Inst, index: usize) -> bool {
+        let reach = u64::from(i32::MAX as u32 - 2 * MAX_FRAME_BYTES);
+        let operands = function.operand_list(inst);
+        operands.imm(index + SCALE).is_some()
+            && operands.physical(index + INDEX).is_some()
+            && displacement(function, inst, index).is_some_and(|own| own.unsigned_abs() < reach)
     }
 
     #[inline]

@@ -54,6 +54,28 @@ fn a_leaf_has_no_frame_and_its_copies_cost_nothing() {
 }
 
 #[test]
+fn instructions_that_share_operands_get_their_own_registers() {
+    let mut program = Program::new(X86);
+    let mut f = program.function("f");
+    let value = f.argument(Ty::I64);
+    f.inst("TEST64rr", (value, value));
+    let [] = f.call("@g", &[], []);
+    f.inst("TEST64rr", (value, value));
+    f.ret(&[]);
+    f.finish().unwrap();
+    let separate = program.to_functions().remove(0);
+    let is_test = |&inst: &_| inst_text(&separate, inst).contains("TEST64rr");
+    let tests: Vec<_> = separate.all_insts().filter(is_test).collect();
+    for algorithm in ALGORITHMS {
+        let (mut separate, mut shared) = (separate.clone(), separate.clone());
+        shared.set_row(tests[1], shared.row(tests[0]));
+        compile(&mut separate, algorithm);
+        compile(&mut shared, algorithm);
+        assert_eq!(code(&shared), code(&separate));
+    }
+}
+
+#[test]
 fn a_variable_outlives_its_last_use() {
     for algorithm in ALGORITHMS {
         let function = compiled(X86, algorithm, |f| {

@@ -1,6 +1,6 @@
 //! Each misuse of the builder is an error that names its cause and the host's line.
 
-use mirecs::builder::{FunctionBuilder, Program, Scalar};
+use mirecs::builder::{FunctionBuilder, NO_REG, Program, Scalar};
 use mirecs::engine::target::Triple;
 
 #[track_caller]
@@ -25,6 +25,35 @@ fn wrong_instructions_are_named() {
     assert_refused("must be a register", |f| _ = f.inst("MOV64rr", ("$rax", 1)));
     assert_refused("same register", |f| _ = f.inst("ADD64rr", ("$rax", "$rcx", "$rdx")));
     assert_refused("neither a register", |f| _ = f.inst("CALL64pcrel32", "g"));
+}
+
+#[test]
+fn a_wrong_instruction_is_refused_after_a_right_one_like_it() {
+    assert_refused("same register", |f| {
+        f.inst("ADD64rr", ("$rax", "$rax", "$rdx"));
+        f.inst("ADD64rr", ("$rax", "$rcx", "$rdx"));
+    });
+    assert_refused("a value in gr32 is not", |f| {
+        let (wide, narrow) = (f.value("MOV64ri", 1), f.value("MOV32ri", 1));
+        f.value("ADD64rr", (wide, wide));
+        f.value("ADD64rr", (narrow, wide));
+    });
+    assert_refused("nothing else defines", |f| {
+        let value = f.value("MOV64ri", 1);
+        f.inst("MOV64ri", (value, 2));
+    });
+}
+
+#[test]
+fn each_use_narrows_its_own_value() {
+    let mut program = Program::new(Triple::X86_64_LINUX);
+    let mut f = program.function("f");
+    for _ in 0..2 {
+        let index = f.value("MOV64ri", 1);
+        f.value("LEA64r", ("$rdi", 8, index, 0, NO_REG));
+        let class = f.class_of(index);
+        assert_eq!(f.triple().target().class_name(class), "gr64_nosp");
+    }
 }
 
 #[test]

@@ -145,8 +145,12 @@ impl Poser<'_> {
             problem.constraints.push(Constraint::reg_use(VReg::new(value.vreg(), bank_of(value))));
             problem.mentions.push(Mention { inst, step, operand: index as u32, rank });
         };
-        first_input.map(&mut read);
-        second_input.map(&mut read);
+        if let Some(input) = first_input {
+            read(input);
+        }
+        if let Some(input) = second_input {
+            read(input);
+        }
         problem.push_step(inst, StepKind::Plain, first, 0);
         Some(())
     }
