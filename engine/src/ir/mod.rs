@@ -27,11 +27,11 @@ pub use function::{Constant, Function, FunctionLiveIn, JumpTable, Properties, Vi
 pub(crate) use instruction::SharedRow;
 pub use instruction::{Inst, InstFlags, InstHandle, InstRow, OperandList, StaleHandle};
 pub use memory::{MemoryAccess, MemoryFlags, MemoryList, MemorySpelling, MemoryTarget};
+pub(crate) use operand::RecentRun;
 pub use operand::{
     CustomMaskId, Literal, LiteralId, Operand, OperandId, OwnOperands, Referent, Reg, RegFlags,
     RegOperand, Symbol, SymbolId, VirtReg,
 };
-pub(crate) use operand::{Operands as OperandTable, RecentRun};
 pub use packed::{Columns, OperandKind, OperandPattern, StoredOperand, StoredOperands};
 pub use records::{Annotations, ArgumentRegister, CalledGlobal, PrefetchTarget};
 pub use restatement::{DebugRow, Restatement};
