@@ -85,7 +85,7 @@ fn llc_takes_the_mir_of_a_built_program() -> Result<()> {
     for (flavour, triple) in
         [(Flavour::X86, Triple::X86_64_LINUX), (Flavour::A64, Triple::AARCH64_LINUX)]
     {
-        fs::write(&mir, running::build(&parse(DEMO)?, triple)?.to_mir())?;
+        fs::write(&mir, running::build(&parse(DEMO, &Bump::new())?, triple)?.to_mir())?;
         let options =
             ["-start-before=machine-sink", "-verify-machineinstrs", "-filetype=obj", "-o"];
         run(flavour.llc().args(options).arg(&object).arg(&mir))?;
