@@ -30,7 +30,7 @@ use std::io;
 use std::num::NonZeroUsize;
 
 use bevy_ecs::prelude::*;
-use memmap2::MmapMut;
+use memmap2::MmapOptions;
 use mirecs_engine::builder::{FunctionId, Program};
 use mirecs_engine::ir::Function;
 use mirecs_engine::target::Triple;
@@ -133,7 +133,8 @@ impl Jit {
             return Err(LoadError::WrongTarget(program.triple()));
         }
         self.compile(&built);
-        let mapped = MmapMut::map_anon(self.linker.len().max(1));
+        // Every page is about to be written, and one call is quicker than a fault for each.
+        let mapped = MmapOptions::new().len(self.linker.len().max(1)).populate().map_anon();
         // Even without memory, so that the writer is left empty.
         let address = mapped.as_ref().map_or(0, |memory| memory.as_ptr().addr() as u64);
         let image = self.image.finish(address, program.metadata());

@@ -160,7 +160,9 @@ impl Poser<'_> {
         let rows = self.columns.rows(inst);
         let rest = match rows.len() {
             ..OperandPattern::LANES => OperandPattern::default(),
-            ..=MOST_OPERANDS => self.columns.pattern(rows.start + OperandPattern::LANES..rows.end),
+            OperandPattern::LANES..=MOST_OPERANDS => {
+                self.columns.pattern(rows.start + OperandPattern::LANES..rows.end)
+            }
             _ => return None,
         };
         let key = (opcode, [self.columns.pattern(rows), rest]);
