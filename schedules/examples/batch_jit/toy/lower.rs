@@ -127,9 +127,6 @@ impl Lowering<'_> {
     }
 
     fn scope(&mut self, block: &Block) {
-        if !block.statements.iter().any(|(_, it)| matches!(it, Statement::Let(..))) {
-            return self.statements(block);
-        }
         self.f.enter_scope();
         self.statements(block);
         self.f.leave();
