@@ -102,6 +102,8 @@ pub(super) enum Action {
     Overwrite(Extent),
     /// Bytes of the frame die, or can no longer be reached.
     Release(Extent),
+    /// As [`Self::Release`] of what the next [`Self::Frame`] puts below the floor, but the slots keep their values.
+    Leave,
     /// The frame's registers change.
     Frame(FrameId),
     /// A variable gets a shape, and operands from [`Program::sources`] on. With an unknown shape it has no value.
@@ -150,6 +152,8 @@ pub(super) struct BlockCode {
     pub frame: FrameId,
     /// Variables are numbered as the blocks' order first assigns them. This is the first that no earlier block does.
     pub first_new_variable: VariableId,
+    /// Likewise the first slot that no earlier block accesses.
+    pub first_new_slot: Item,
 }
 
 /// What the flow of values needs to know of a [`Reference`].
@@ -216,7 +220,7 @@ impl Program {
         &self.events[self.blocks[block.index()].events.range()]
     }
 
-    /// Tells whether an item may have a value before `block` first runs. A slot can with no write: an argument on the stack.
+    /// Tells whether an item may have a value before `block` first runs.
     #[inline]
     pub(super) fn is_older_than(&self, block: Block) -> impl Fn(Item) -> bool + Copy + '_ {
         let code = self.blocks[block.index()];
@@ -224,7 +228,9 @@ impl Program {
         let older_end =
             first_new.map_or(self.variables_end, |tracking| tracking.first_item.index());
         move |item| match item.index().checked_sub(self.variables_end) {
-            None => item.index() < older_end,
+            None => {
+                (item < code.first_new_slot) | (self.slots.end()..older_end).contains(&item.index())
+            }
             Some(row) => {
                 self.references[self.shared_references[row].index()].first_event < code.events.start
             }
@@ -264,6 +270,7 @@ impl Program {
                 self.references[reference.index()].item.into_iter().for_each(each)
             }
             Action::Hold(_)
+            | Action::Leave
             | Action::Frame(_)
             | Action::EarlyExit
             | Action::SecondReturn

@@ -5,9 +5,11 @@ use mirecs_engine::table::{Id, Span, ids_in};
 use mirecs_engine::target::{Opcode, OpcodeFlags};
 
 use super::Decoder;
+use super::epilogue::leave_slots;
 use crate::live_debug_values::graph::rows_of;
 use crate::live_debug_values::locations::{Point, VariableId};
 use crate::live_debug_values::program::{Action, BlockCode, bit};
+use crate::live_debug_values::state::Item;
 
 /// How a block can be left before its end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +39,7 @@ impl Decoder<'_> {
         let (function, rows) = (self.function, rows_of(self.function, block));
         let first_event = self.program.events.len() as u32;
         let first_new_variable = VariableId::new(self.locations.variables.len());
+        let first_new_slot = Item::new(self.program.slots.end());
         if position == 0 {
             self.reserve_homes();
         }
@@ -72,12 +75,16 @@ impl Decoder<'_> {
                 self.any_instruction(inst, Point::before(row), false);
             }
         }
+        if !rows.is_empty() && function.successors(block).is_empty() {
+            leave_slots(&mut self.program, first_event as usize);
+        }
         (self.unwritten, self.constants) = (0, 0);
         self.scratch.recent_reads.settle_all();
         self.scratch.block_frames[block.index()] = (entry, self.frame.pointers, self.view);
         self.program.blocks[block.index()] = BlockCode {
             events: Span { start: first_event, end: self.program.events.len() as u32 },
             frame,
+            first_new_slot,
             first_new_variable,
         };
     }

@@ -4,6 +4,7 @@ mod assignment;
 mod block;
 mod definition;
 mod early;
+mod epilogue;
 mod expression;
 mod frame;
 mod home;

@@ -57,6 +57,9 @@ impl Walk<'_> {
                 .slots
                 .within(extent)
                 .for_each(|(slot, _)| self.update(at, slot, Value::UNKNOWN)),
+            Action::Leave => {
+                self.flow.changes.push(Change { at, item: Change::LEAVE, value: Value::UNKNOWN })
+            }
             Action::Frame(frame) => {
                 self.flow.changes.push(Change { at, item: Change::FRAME, value: Value(frame.0) })
             }

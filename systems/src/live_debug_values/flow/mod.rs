@@ -23,17 +23,22 @@ pub(super) struct Change {
 pub(super) enum Changed {
     Item(Item, Value),
     Frame(FrameId),
+    /// See [`super::program::Action::Leave`].
+    Leave,
 }
 
 impl Change {
     const FRAME: Item = Item(u32::MAX);
+    const LEAVE: Item = Item(u32::MAX - 1);
 
     #[inline]
     pub(super) fn what(self) -> Changed {
-        if self.item == Self::FRAME {
+        if self.item < Self::LEAVE {
+            Changed::Item(self.item, self.value)
+        } else if self.item == Self::FRAME {
             Changed::Frame(FrameId(self.value.0))
         } else {
-            Changed::Item(self.item, self.value)
+            Changed::Leave
         }
     }
 }

@@ -265,17 +265,18 @@ impl<'a> Walk<'a> {
             self.items[operand.index()].chosen = cell;
             self.watch(operand, Watched::Cell(cell));
             return Some(match self.solution.program.slots.get(cell) {
-                Some(slot) => then(
-                    self,
-                    Place::Slot {
-                        address: slot.address.plus(part.offset.into())?,
-                        bytes: reading.get() as u8,
-                    },
-                ),
+                Some(slot) => {
+                    self.floor_watchers.push(self.items[operand.index()].owner);
+                    let address = slot.address.plus(part.offset.into())?;
+                    then(self, Place::Slot { address, bytes: reading.get() as u8 })
+                }
                 None => then(self, Place::Register(PhysReg(reading.get() as u16))),
             });
         }
         self.watch(operand, Watched::Missing(self.narrowest[value.index()]));
+        if self.has_left {
+            self.floor_watchers.push(self.items[operand.index()].owner);
+        }
         match definition {
             Definition::Entry(root) if is_only_operand && is_word && part.offset == 0 => {
                 self.register(root, part).map(|reg| then(self, Place::EntryValue(reg)))
@@ -309,8 +310,38 @@ impl<'a> Walk<'a> {
         {
             return Some(holder);
         }
+        let cells = self.holders.members(self.narrowest[value.index()].index());
+        if self.has_left {
+            return self.best_after_leaving(cells, value, part, form);
+        }
+        self.best_of(cells, value, part, form)
+    }
+
+    /// Any number of dead slots may be listed, so after a few it tries the registers alone.
+    #[inline(never)]
+    fn best_after_leaving(
+        &self,
+        mut cells: impl Iterator<Item = usize>,
+        value: Value,
+        part: Part,
+        form: Form,
+    ) -> Option<Holder> {
+        const MOST_TRIED: usize = 64;
+        self.best_of(cells.by_ref().take(MOST_TRIED), value, part, form).or_else(|| {
+            cells.next().and_then(|_| self.best_of(0..self.root_count, value, part, form))
+        })
+    }
+
+    #[inline(always)]
+    fn best_of(
+        &self,
+        cells: impl Iterator<Item = usize>,
+        value: Value,
+        part: Part,
+        form: Form,
+    ) -> Option<Holder> {
         let (mut best, mut best_is_preserved) = (None, false);
-        for cell in self.holders.members(self.narrowest[value.index()].index()).map(Item::new) {
+        for cell in cells.map(Item::new) {
             let is_slot = cell.index() >= self.root_count;
             if (is_slot || !best_is_preserved)
                 && let Some(holder) = self.holder(cell, value, part, form)

@@ -99,6 +99,7 @@ pub(super) struct Sweep {
     progress: Vec<Progress>,
     stale: Vec<VariableId>,
     may_dangle: Vec<VariableId>,
+    floor_watchers: Vec<VariableId>,
     ops: Vec<Op>,
     /// What the next two were worked out for.
     triple: Option<Triple>,
@@ -139,6 +140,7 @@ impl Sweep {
         }
         refill(&mut self.stale, tracking.len() + 1, VariableId(0));
         self.may_dangle.clear();
+        self.floor_watchers.clear();
         let usual_ranges = program.sources.len() + program.sources.len() / 2;
         locations.ranges.reserve(usual_ranges);
         locations.places.reserve(usual_ranges);
@@ -158,6 +160,8 @@ impl Sweep {
                 cell_count + values.len() + 1,
             ),
             may_dangle: &mut self.may_dangle,
+            floor_watchers: &mut self.floor_watchers,
+            has_left: false,
             ops: &mut self.ops,
             low_registers: &self.low_registers,
             callee_saved: self.callee_saved,
@@ -204,6 +208,10 @@ struct Walk<'a> {
     watchers: Lists<'a>,
     /// The variables that are read through a pointer which may lead into the frame.
     may_dangle: &'a mut Vec<VariableId>,
+    /// The variables that have been put in a slot, or have found no place while `has_left`.
+    floor_watchers: &'a mut Vec<VariableId>,
+    /// This block has left the frame, and slots that are dead still have their values.
+    has_left: bool,
     ops: &'a mut Vec<Op>,
     /// By root and width, the register with those low bytes, or `$noreg`.
     low_registers: &'a [[PhysReg; Width::COUNT]],
@@ -244,6 +252,9 @@ impl Walk<'_> {
                 self.set(item, value, false);
             }
         });
+        if self.has_left {
+            self.set_left(false);
+        }
         let frame = program.blocks[block.index()].frame;
         if frame != self.frame_id {
             self.set_frame(start, frame, false);
@@ -273,6 +284,7 @@ impl Walk<'_> {
             match change.what() {
                 Changed::Item(item, value) => self.set(item, value, true),
                 Changed::Frame(frame) => self.set_frame(change.at, frame, true),
+                Changed::Leave => self.set_left(true),
             }
         }
         if (next < end) & (self.agenda.stale_count != 0) {
@@ -321,6 +333,12 @@ impl Walk<'_> {
             self.holders.insert(item.index(), class.index());
             self.wake(Watched::Missing(class), false);
         }
+    }
+
+    #[inline(never)]
+    fn set_left(&mut self, has_left: bool) {
+        self.has_left = has_left;
+        self.floor_watchers.drain(..).for_each(|variable| _ = self.agenda.note(variable, true));
     }
 
     fn set_frame(&mut self, at: Point, id: FrameId, is_written: bool) {
