@@ -1,7 +1,7 @@
 //! A function as regalloc2 wants it, with what is needed to lead its answer back to the MIR.
 //!
 //! regalloc2's blocks are called nodes here, and its instructions steps. The nodes are the reachable
-//! blocks in reverse postorder, each followed by a node for every edge of its own that may need moves.
+//! blocks, with dominators first, each followed by a node for every edge of its own that may need moves.
 
 use mirecs_engine::ir::{Block, Inst};
 use mirecs_engine::table::{Groups, Span};

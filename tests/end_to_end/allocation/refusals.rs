@@ -42,6 +42,7 @@ fn allocation_names_what_it_does_not_support() {
         ("INSERT_SUBREG into", "", "%0:gr32 = MOV32ri 1; %1:gr8 = MOV8ri 1; %2:gr32 = INSERT_SUBREG %0, %1, %subreg.sub_8bit; RET64"),
         ("landing pads", "", "successors: %bb.1; %0:gr64 = MOV64ri 1; bb.1 (landing-pad):; RET64"),
         ("entry block", "", "%0:gr64 = MOV64ri 1; JMP_1 %bb.0"),
+        ("listed twice", "", "successors: %bb.1, %bb.1; %0:gr64 = MOV64ri 1; JMP_1 %bb.1; bb.1:; RET64"),
         ("without a jump table", "", "%0:gr64 = MOV64ri 1; JMP64r %0"),
         ("several indirect", tables, "successors: %bb.1; %0:gr64 = MOV64ri 1; JMP64r %0; bb.1:; successors: %bb.1; JMP64r %0"),
         ("RET64 after a terminator", "", "%0:gr64 = MOV64ri 1; JCC_1 %bb.1, 4, implicit $eflags; RET64; bb.1:; RET64"),

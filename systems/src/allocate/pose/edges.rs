@@ -22,8 +22,14 @@ impl Poser<'_> {
         refill(&mut self.scratch.entries, function.block_count(), 0);
         refill(&mut self.scratch.table_users, function.jump_tables.len(), None);
         self.scratch.tables.clear();
-        for edge in cfg.order().iter().flat_map(|&block| function.successors(block)) {
-            self.scratch.entries[edge.to.index()] += 1;
+        refill(&mut self.scratch.last_source, function.block_count(), None);
+        for &block in cfg.order() {
+            for edge in function.successors(block) {
+                self.scratch.entries[edge.to.index()] += 1;
+                if self.scratch.last_source[edge.to.index()].replace(block) == Some(block) {
+                    return self.refuse_block(block, "a successor that is listed twice");
+                }
+            }
         }
         match self.scratch.entries.first() {
             Some(1..) => self.refuse_block(Block(0), "a branch to the entry block"),

@@ -6,6 +6,7 @@
 mod copies;
 mod edges;
 mod operands;
+mod order;
 mod plain;
 
 use mirecs_engine::ir::{Block, Columns, Function, Inst, InstFlags, VirtReg};
@@ -52,8 +53,11 @@ pub(super) struct Scratch {
     /// By [`VirtReg`]: its value, once that is defined.
     names: Vec<VReg>,
     forms: plain::Forms,
+    order: order::Order,
     /// By block: how many edges reach it from reachable blocks.
     entries: Vec<u32>,
+    /// By block: the last that was seen to have an edge to it.
+    last_source: Vec<Option<Block>>,
     /// By block: its first row of the arguments for the PHIs at hand.
     first_argument: Vec<u32>,
     /// By [`RegSet::index`].
@@ -123,9 +127,13 @@ pub(super) fn pose(
         last_mask,
     };
     poser.count_entries(cfg)?;
-    for &block in cfg.order() {
-        poser.block(block)?;
-    }
+    let mut order = std::mem::take(&mut poser.scratch.order);
+    let blocks = match algorithm {
+        Algorithm::Optimising => cfg.order(),
+        Algorithm::SinglePass => order.shortest_first(function, cfg),
+    };
+    blocks.iter().try_for_each(|&block| poser.block(block))?;
+    poser.scratch.order = order;
     poser.connect()?;
     let Problem { clobbers, vector_bytes, .. } = problem;
     for call in clobbers.iter_mut().filter(|call| call.kept_bytes < *vector_bytes) {
