@@ -1,7 +1,7 @@
 //! The example's language, from source text to results.
 
 use mirecs::engine::target::Triple;
-use mirecs::jit::Jit;
+use mirecs::jit::{Algorithm, Jit};
 use mirecs_tests::toy::interpreter::Number::{Float, Int};
 use mirecs_tests::toy::running::{ALGORITHMS, Judge, build, equip, run_loaded};
 use mirecs_tests::toy::{Bump, DEMO, parse, random_source};
@@ -15,6 +15,22 @@ fn random_programs_pass_the_checkers_and_agree_with_the_interpreter() {
             verdict.unwrap_or_else(|error| panic!("seed {seed}, {algorithm:?}: {error:#}"));
         }
     }
+}
+
+/// The single-pass algorithm gives each value a slot, and each return releases them all.
+#[test]
+fn early_returns_cost_linear_memory() {
+    let source = |returns: usize| {
+        let steps = "a = a * 3 + b;\nif a == 364 { return a; }\n".repeat(returns);
+        format!("fn main() -> int {{\nlet a = 0;\nlet b = 1;\n{steps}return 0;\n}}")
+    };
+    Judge::new(Algorithm::SinglePass).judge(&parse(&source(20), &Bump::new()).unwrap()).unwrap();
+    let [few, many] = [250, 1000].map(|returns| {
+        let program = build(&parse(&source(returns), &Bump::new()).unwrap(), Triple::HOST).unwrap();
+        let mut jit = equip(Jit::new().with_algorithm(Algorithm::SinglePass));
+        allocation_counter::measure(|| drop(jit.load(&program).unwrap())).bytes_max
+    });
+    assert!(many < 5 * few, "{few} bytes, then {many}");
 }
 
 #[test]
