@@ -440,15 +440,16 @@ impl Function {
         })
     }
 
-    /// Replaces an instruction where it stands. Handles follow at the next [`Self::apply`].
+    /// Replaces an instruction where it stands. Handles follow at the next [`Self::apply`] or [`Self::splice`].
     #[inline]
     pub fn set_row(&mut self, inst: Inst, InstRow(row): InstRow) {
         // The derived `replace` is a call.
+        let Row { opcode, operand_count, first_operand, flags, location, source_line, extra } = row;
         let (insts, at) = (&mut self.insts, inst.index());
-        (insts.opcode[at], insts.operand_count[at]) = (row.opcode, row.operand_count);
-        (insts.first_operand[at], insts.flags[at]) = (row.first_operand, row.flags);
-        (insts.location[at], insts.source_line[at]) = (row.location, row.source_line);
-        insts.extra[at] = row.extra;
+        (insts.opcode[at], insts.operand_count[at]) = (opcode, operand_count);
+        (insts.first_operand[at], insts.flags[at]) = (first_operand, flags);
+        (insts.location[at], insts.source_line[at]) = (location, source_line);
+        insts.extra[at] = extra;
     }
 
     /// `row` with other operands, and all else kept.

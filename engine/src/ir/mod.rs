@@ -1,6 +1,6 @@
 //! The machine IR: one [`Function`] holds its blocks, instructions and operands in struct-of-arrays tables.
 //!
-//! [`Inst`] and [`Block`] are row indices in layout order, valid until the next [`Function::apply`].
+//! [`Inst`] and [`Block`] are row indices in layout order, valid until the next [`Function::apply`] or [`Function::splice`].
 //! An [`InstHandle`] survives edits.
 
 mod block;

@@ -73,6 +73,9 @@ impl Splices {
 
 impl Function {
     /// Makes the edits, and leaves `splices` empty.
+    ///
+    /// # Panics
+    /// If one stands outside the function, or outside the block that it names.
     pub fn splice(&mut self, splices: &mut Splices) {
         let Splices { edits, rows } = splices;
         let Some(last) = edits.last() else { return };
@@ -99,11 +102,15 @@ impl Function {
             let is_own =
                 |edit: &&Splice| edit.at < span.end || edit.block == Some(Block::new(block));
             while let Some(edit) = later.next_if(is_own) {
+                let is_inside =
+                    edit.block.is_none_or(|it| it.index() == block) && edit.at <= span.end;
+                assert!(is_inside && edit.at >= span.start, "an insertion lies in its block");
                 shift = edit.to.wrapping_sub(edit.from);
             }
             *span = Span { start, end: span.end.wrapping_add(shift) };
             start = span.end;
         }
+        assert!(later.next().is_none(), "an edit lies in a block");
         self.move_handles();
         edits.clear();
         rows.clear();

@@ -122,6 +122,53 @@ fn a_slot_is_given_up_after_a_callee_that_pops_its_arguments() {
     assert_places(&body.replace("POP", ""), &[None]);
 }
 
+/// The frame is larger than the red zone.
+#[test]
+fn a_slot_dies_at_an_early_return_and_serves_the_block_after() {
+    let keys = "frameInfo: { stackSize: 264 }\nstack: [ { id: 0, type: spill-slot, offset: -272, size: 8 } ]\n";
+    let grow = "$rsp = frame-setup SUB64ri32 $rsp, 264, implicit-def $eflags";
+    let body = format!(
+        "{grow}
+        $rax = UNKNOWN
+        DBG_VALUE $rax, $noreg, x, ()
+        MOV64mr [rsp], $rax :: (store (s64) into %stack.0)
+        $rax = UNKNOWN
+        JCC_1 %bb.2, 4, implicit undef $eflags
+        bb.1:
+        NOOP
+        $rsp = frame-destroy ADD64ri32 $rsp, 264, implicit-def $eflags
+        AFTERWARDS
+        NOOP
+        RET64
+        bb.2:
+        NOOP"
+    );
+    let reload = "$rcx = MOV64rm $rsp, 1, $noreg, -264, $noreg :: (load (s64) from %stack.0)";
+    let slot = || Some("[cfa-272]".to_owned());
+    for afterwards in ["", grow, reload] {
+        let found = places("x86_64", keys, &body.replace("AFTERWARDS", afterwards));
+        assert_eq!(found, [slot(), None, slot()], "{afterwards}");
+    }
+}
+
+#[test]
+fn an_inner_loop_overwrites_a_slot_that_the_outer_one_was_first_to_use() {
+    let body = "PROLOGUE
+        bb.1:
+        $rax = UNKNOWN
+        DBG_VALUE $rax, $noreg, x, ()
+        MOV64mr [rsp], $rax :: (store (s64) into %stack.0)
+        $rax = UNKNOWN
+        NOOP
+        bb.2:
+        NOOP
+        MOV64mr [rsp], $rax :: (store (s64) into %stack.0)
+        JCC_1 %bb.2, 4, implicit undef $eflags
+        bb.3:
+        JMP_1 %bb.1";
+    assert_places(body, &[Some("[cfa-32]"), None]);
+}
+
 #[test]
 fn a_slot_that_is_named_before_its_spill_gives_no_value() {
     let body = "PROLOGUE

@@ -100,6 +100,7 @@ impl Operands {
 #[derive(Debug)]
 pub struct OwnOperands<'a> {
     first_operands: &'a [OperandId],
+    operand_counts: &'a [u16],
     kinds: &'a mut [Kind],
     flags: &'a mut [RegFlags],
     payloads: &'a mut [u32],
@@ -122,7 +123,8 @@ impl OwnOperands<'_> {
         let row = self.first_operands[inst.index()].index() + index;
         let (kind, payload) = (&mut self.kinds[row], &mut self.payloads[row]);
         assert!(
-            matches!(kind, Kind::Virtual | Kind::TiedVirtual),
+            index < self.operand_counts[inst.index()].into()
+                && matches!(kind, Kind::Virtual | Kind::TiedVirtual),
             "only a virtual register can be assigned"
         );
         let is_tied = *kind == Kind::TiedVirtual;
@@ -180,6 +182,7 @@ impl Function {
         let (len, rows) = (table.len(), &mut table.rows);
         OwnOperands {
             first_operands: &insts.first_operand,
+            operand_counts: &insts.operand_count,
             kinds: &mut rows.kind,
             flags: &mut rows.flags[..len],
             payloads: &mut rows.payload[..len],
