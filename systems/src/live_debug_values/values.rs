@@ -7,7 +7,7 @@ use std::ops::{Index, Range};
 use hashbrown::HashMap;
 use mirecs_engine::ids;
 use mirecs_engine::ir::LiteralId;
-use mirecs_engine::table::Id;
+use mirecs_engine::table::{Groups, Id};
 use mirecs_engine::target::RootReg;
 use rustc_hash::FxBuildHasher;
 
@@ -72,25 +72,21 @@ pub(super) enum Definition {
         of: Value,
         bytes: u8,
     },
-    /// What arrived along the edge that was taken. Runs of edges with one value are stored once, last run first.
+    /// What arrived along the edge that was taken. Runs of edges with one value are stored once: the last here, and the others apart.
     /// At a loop's header the edges are the back edges, and `entering` is the value from outside.
     Phi {
         entering: Value,
         last: Value,
-        earlier: u32,
     },
 }
 
 /// A run of a phi's edges.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Run {
     /// The edge after the run.
     pub end: u32,
     pub value: Value,
-    earlier: u32,
 }
-
-const NO_RUN: u32 = u32::MAX;
 
 /// The phis that one meeting of edges made.
 #[derive(Clone, Debug)]
@@ -104,7 +100,9 @@ pub(super) struct Values {
     definitions: Vec<Definition>,
     /// Whether bytes 4 to 7 of each value are known to be zero.
     upper_half_zero: Vec<bool>,
-    runs: Vec<Run>,
+    /// Each run but a phi's last, as it ended, and then by phi.
+    ended: Vec<(Value, Run)>,
+    runs: Groups<Run>,
     fixed: HashMap<(u64, u8), Value, FxBuildHasher>,
     pub joins: Vec<Join>,
     /// How many values there were as each loop with a join ended.
@@ -115,7 +113,7 @@ impl Values {
     pub(super) fn reset(&mut self) {
         self.definitions.clear();
         self.upper_half_zero.clear();
-        self.runs.clear();
+        self.ended.clear();
         self.fixed.clear();
         self.joins.clear();
         self.loop_ends.clear();
@@ -192,39 +190,38 @@ impl Values {
     #[inline]
     pub(super) fn phi(&mut self, value: Value) -> Value {
         self.push(
-            Definition::Phi { entering: Value::UNKNOWN, last: value, earlier: NO_RUN },
+            Definition::Phi { entering: Value::UNKNOWN, last: value },
             self.is_upper_half_zero(value),
         )
     }
 
     /// A phi at a loop's header that no back edge has changed yet.
     pub(super) fn loop_phi(&mut self, entering: Value) -> Value {
-        self.push(
-            Definition::Phi { entering, last: Value::new(self.len()), earlier: NO_RUN },
-            false,
-        )
+        self.push(Definition::Phi { entering, last: Value::new(self.len()) }, false)
     }
 
     /// Records that from `edge` on, `phi` receives `value`.
     #[inline]
     pub(super) fn receive(&mut self, phi: Value, edge: usize, value: Value) {
         self.upper_half_zero[phi.index()] &= self.is_upper_half_zero(value);
-        if let Definition::Phi { last, earlier, .. } = &mut self.definitions[phi.index()] {
-            self.runs.push(Run { end: edge as u32, value: *last, earlier: *earlier });
-            (*last, *earlier) = (value, self.runs.len() as u32 - 1);
+        if let Definition::Phi { last, .. } = &mut self.definitions[phi.index()] {
+            self.ended.push((phi, Run { end: edge as u32, value: std::mem::replace(last, value) }));
         }
+    }
+
+    /// Readies [`Self::runs`], once every edge has been received.
+    pub(super) fn group_runs(&mut self) {
+        self.runs.fill(self.len(), self.ended.iter().map(|&(phi, run)| (phi.index(), run)));
     }
 
     /// The runs of a phi's edges, last first.
     #[inline]
     pub(super) fn runs(&self, phi: Value) -> impl Iterator<Item = Run> + Clone + '_ {
-        let last = match self[phi] {
-            Definition::Phi { last, earlier, .. } => {
-                Some(Run { end: u32::MAX, value: last, earlier })
-            }
-            _ => None,
-        };
-        std::iter::successors(last, |run| self.runs.get(run.earlier as usize).copied())
+        let Definition::Phi { last, .. } = self[phi] else { unreachable!("only a phi has edges") };
+        let mut earlier = self.runs[phi.index()].iter();
+        std::iter::successors(Some(Run { end: u32::MAX, value: last }), move |_| {
+            earlier.next_back().copied()
+        })
     }
 }
 

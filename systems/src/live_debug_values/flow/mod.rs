@@ -105,6 +105,7 @@ impl Flow {
             walk.block(block, position);
         }
         walk.close_loops();
+        values.group_runs();
     }
 
     /// Adds to `edges` the states in which control may go from `from` to `to`. Says whether it may leave early.
