@@ -16,7 +16,7 @@ use crate::table::{Footprint, Measured};
 use crate::target::{PhysReg, RegMaskId, SubRegIndex};
 
 ids! {
-    /// A row of the operand table. Instructions with equal operands may share rows, so rows are never changed.
+    /// A row of the operand table. Instructions with equal operands may share rows, so only [`OwnOperands`] changes one.
     pub struct OperandId;
     /// A virtual register.
     pub struct VirtReg;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::Module;
 use super::cursor::Cursor;
 use super::keys::{FUNCTION, Keys};
-
 use super::yaml::Yaml;
 use crate::debug::{DebugLoc, Expression, Location, Node, Op};
 use crate::ir::{

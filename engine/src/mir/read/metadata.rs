@@ -5,8 +5,7 @@ use super::expression::operations;
 use crate::debug::{DebugLoc, Location, Metadata, Node, NodeData, Scope, ScopeKind, Variable};
 use crate::ir::Str;
 use crate::mir::error::{Parsed, fail};
-use crate::table::Numbering;
-use crate::table::{Id, Span};
+use crate::table::{Id, Numbering, Span};
 
 /// The number of a node that is written inside another, and so has none.
 const UNNUMBERED: u32 = u32::MAX;

@@ -13,8 +13,8 @@ use crate::mir::words::{INST_FLAGS, is_plain_name};
 use crate::table::refill;
 use crate::target::Opcode;
 
-/// Where recent debug values were printed, counting the text that has left the buffer. A pass that restates one in each block places the same
-/// row many times, and such rows can be most of a function.
+/// Where recent debug values were printed, counting the text that has left the buffer.
+/// A pass that restates one in each block places the same row many times, and such rows can be most of a function.
 #[derive(Debug, Default)]
 pub(super) struct RecentLines(Vec<Option<(SharedRow, Range<usize>)>>);
 

@@ -3,7 +3,7 @@
 /// Either takes all that a buffer holds and clears it, or leaves it alone.
 pub type Consumer<'a> = &'a mut dyn FnMut(&mut Vec<u8>);
 
-/// Offers a buffer to a consumer whenever it has grown by a part, so that a huge function's text is never whole in memory.
+/// Offers a buffer to a consumer whenever it has grown by a part, so that a huge function's text need not be whole in memory.
 #[derive(Default)]
 pub struct Outlet<'a> {
     consumer: Option<Consumer<'a>>,

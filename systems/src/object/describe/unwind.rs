@@ -174,8 +174,11 @@ impl Unwinder {
     ///
     /// An x86 epilogue leaves its rules standing. They are wrong where it meets a path that had no prologue.
     fn join(&mut self, known: u32, other: u32) -> u32 {
+        if known == other {
+            return known;
+        }
         let [old, other] = [known, other].map(|state| &self.states[state as usize]);
-        if std::ptr::eq(old, other) || old.rules.iter().all(|rule| other.rules.contains(rule)) {
+        if old.rules.iter().all(|rule| other.rules.contains(rule)) {
             return known;
         }
         self.current.copy(old);
